@@ -1,0 +1,1 @@
+"""The appliance: command line, settings, store, scheduling and pipeline."""

@@ -1,0 +1,1 @@
+"""The medicine and the maths: categories, bundles, the per-eye decision and its wording."""

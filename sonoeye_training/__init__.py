@@ -1,0 +1,1 @@
+"""Data sets, the simulator, torch models, training, export and evaluation."""

@@ -1,0 +1,71 @@
+"""Writes a cohort to disk: a folder of images and masks for each patient, and labels.csv."""
+
+import csv
+import multiprocessing
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from sonoeye_runtime.categories import NORMAL
+from sonoeye_training.simulator.exams import examine, patient_of
+from sonoeye_training.simulator.reports import LANGUAGES, write_report
+
+COLUMNS = (
+    *("path", "patient_id", "study", "eye", "age", "findings", "eye_findings", "tumor_subtype"),
+    *("report", "split", "synthetic", "masks"),
+)
+_WORTH_A_POOL = 24
+
+
+def simulate(folder: Path, patients: int, seed: int) -> Iterator[int]:
+    """Yields each patient's number of images as they are written."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "labels.csv").open("w", encoding="utf-8", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(COLUMNS)
+        for rows in _write_patients(folder, patients, seed):
+            table.writerows(rows)
+            yield len(rows)
+
+
+def _write_patients(folder: Path, patients: int, seed: int) -> Iterator[list[list[str]]]:
+    write, numbers = partial(_write_patient, folder, seed), range(1, patients + 1)
+    if patients < _WORTH_A_POOL:
+        yield from map(write, numbers)
+        return
+    with multiprocessing.get_context("spawn").Pool(None, cv2.setNumThreads, (1,)) as pool:
+        yield from pool.imap(write, numbers, chunksize=4)
+
+
+def _write_patient(folder: Path, seed: int, number: int) -> list[list[str]]:
+    patient = patient_of(seed, number)
+    rng = np.random.default_rng([seed, number, 1])
+    language = LANGUAGES[rng.integers(len(LANGUAGES))]
+    split = {0: "test", 5: "val"}.get(number % 10, "train")
+    (folder / patient.id).mkdir(exist_ok=True)
+    rows = []
+    for scan in examine(patient):
+        stem = f"{patient.id}/{scan.dataset.InstanceNumber:02d}"
+        scan.dataset.save_as(folder / f"{stem}.dcm", enforce_file_format=True)
+        if scan.masks:
+            np.savez_compressed(folder / f"{stem}.masks.npz", allow_pickle=False, **scan.masks)
+        rows.append(
+            [
+                f"{stem}.dcm",
+                patient.id,
+                scan.dataset.StudyInstanceUID,
+                scan.eye.side,
+                str(patient.age),
+                ";".join(scan.view.findings) or NORMAL,
+                ";".join(scan.eye.findings) or NORMAL,
+                scan.eye.tumor_subtype or "",
+                write_report(scan.view.findings, language, rng),
+                split,
+                "yes",
+                f"{stem}.masks.npz" if scan.masks else "",
+            ]
+        )
+    return rows
