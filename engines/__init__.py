@@ -1,1 +1,6 @@
-"""Runs a bundle's graphs behind one interface: TensorRT FP16, or ONNX Runtime on the CPU."""
+"""Runs a bundle's graphs: TensorRT FP16 on a GPU, ONNX Runtime on the CPU."""
+
+import os
+
+# ONNX Runtime uploads telemetry unless this is set before it loads.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"

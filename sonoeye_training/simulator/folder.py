@@ -10,13 +10,10 @@ import cv2
 import numpy as np
 
 from sonoeye_runtime.categories import NORMAL
+from sonoeye_training.datasets.labels import COLUMNS
 from sonoeye_training.simulator.exams import examine, patient_of
 from sonoeye_training.simulator.reports import LANGUAGES, write_report
 
-COLUMNS = (
-    *("path", "patient_id", "study", "eye", "age", "findings", "eye_findings", "tumor_subtype"),
-    *("report", "split", "synthetic", "masks"),
-)
 _WORTH_A_POOL = 24
 
 

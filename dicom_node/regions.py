@@ -1,0 +1,33 @@
+"""Where on the screen the scanner says that the tissue is."""
+
+from pydicom.dataset import Dataset
+
+from dicom_node.attributes import items, number
+from sonoeye_runtime.preprocessing import Box
+
+_TWO_DIMENSIONAL = _TISSUE = 1
+_CORNERS = ("MinX0", "MinY0", "MaxX1", "MaxY1")
+_LEAST_SHARE = 0.1
+"""Of the screen. A smaller region is an inset or a mistake."""
+
+
+def tissue_region(dataset: Dataset, rows: int, columns: int) -> Box | None:
+    """The box around all tissue regions, so that neither half of a split screen is dropped."""
+    boxes = []
+    for region in items(dataset, "SequenceOfUltrasoundRegions"):
+        kind = number(region, "RegionSpatialFormat"), number(region, "RegionDataType")
+        corners = [number(region, f"RegionLocation{corner}") for corner in _CORNERS]
+        if kind != (_TWO_DIMENSIONAL, _TISSUE) or None in corners:
+            continue
+        left, top, right, bottom = (max(0, corner or 0) for corner in corners)
+        box = Box(left, top, min(columns, right + 1), min(rows, bottom + 1))
+        if box.width > 0 and box.width * box.height >= _LEAST_SHARE * rows * columns:
+            boxes.append(box)
+    if not boxes:
+        return None
+    return Box(
+        min(box.left for box in boxes),
+        min(box.top for box in boxes),
+        max(box.right for box in boxes),
+        max(box.bottom for box in boxes),
+    )

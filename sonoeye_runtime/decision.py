@@ -1,0 +1,99 @@
+"""From scored images to Eye-RADS. Pure: AttnMIL is passed in."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from sonoeye_runtime.arrays import Floats
+from sonoeye_runtime.assessment import Assessment, Doubt, EyeAssessment, Finding, LeftOut
+from sonoeye_runtime.bundle import Manifest
+from sonoeye_runtime.categories import TUMOR, TUMOR_SUBTYPES, AgeGroup, Eye, by_rank, highest_tier
+from sonoeye_runtime.left_out import Reason
+from sonoeye_runtime.scores import COLUMN, ScoredFrame, ScoredImage
+
+AttnMIL = Callable[[Floats], Floats]
+"""A row of probabilities for each frame, to a logit for each finding."""
+
+_MOST_POSSIBLE = 3
+_WORTH_NAMING = 0.1
+
+
+def assess(
+    images: Sequence[ScoredImage], age: AgeGroup, manifest: Manifest, attnmil: AttnMIL
+) -> Assessment:
+    scans = [image for image in images if image.scores.left_out is not Reason.OTHER_OBJECT]
+    groups = {eye: [image for image in scans if image.eye is eye] for eye in Eye}
+    eyes = {eye: _assess_eye(eye, g, age, manifest, attnmil) for eye, g in groups.items() if g}
+    if Eye.UNKNOWN in eyes and not _is_clear(unknown := eyes[Eye.UNKNOWN]):
+        possible = unknown.findings + unknown.possible
+        for eye in filter(_is_clear, list(eyes.values())):
+            eyes[eye.eye] = replace(eye, doubt=Doubt.UNKNOWN_EYE, possible=possible)
+    left_out = (
+        LeftOut(image.source, image.eye, image.scores.left_out, image.scores.detail)
+        for image in images
+        if image.scores.left_out
+    )
+    return Assessment(tuple(eyes.values()), age, tuple(left_out))
+
+
+def _is_clear(eye: EyeAssessment) -> bool:
+    return eye.tier == 1 or eye.doubt is Doubt.CANNOT_RULE_OUT
+
+
+def _assess_eye(
+    eye: Eye, images: list[ScoredImage], age: AgeGroup, manifest: Manifest, attnmil: AttnMIL
+) -> EyeAssessment:
+    frames = [frame for image in images for frame in image.scores.frames]
+    if not frames:
+        return EyeAssessment(eye, Doubt.NO_USABLE_IMAGE)
+    abnormality = max(frame.abnormality for frame in frames)
+    abnormal = abnormality >= manifest.thresholds.screening
+    candidates = finding_probabilities(frames, age, manifest, attnmil)
+    found = tuple(finding for finding in candidates if finding.probability >= 0.5)
+    tier = highest_tier(finding.id for finding in found)
+    used = sum(bool(image.scores.frames) for image in images)
+    screened = EyeAssessment(eye, None, used, abnormality, abnormal)
+
+    if abnormal and not found:
+        return replace(screened, doubt=Doubt.NOTHING_NAMED, possible=_possible(candidates, frames))
+    if not abnormal and tier >= 3:
+        return replace(screened, doubt=Doubt.SCREENED_NORMAL, possible=found)
+    if tier >= 2:
+        tumor = any(finding.id == TUMOR for finding in found)
+        return replace(screened, findings=found, subtype=_subtype(frames) if tumor else None)
+    if any(image.scores.left_out and image.scores.left_out.leaves_doubt for image in images):
+        return replace(screened, doubt=Doubt.IMAGE_LEFT_OUT, findings=found)
+    if manifest.cannot_rule_out:
+        return replace(screened, doubt=Doubt.CANNOT_RULE_OUT, findings=found)
+    return replace(screened, findings=found)
+
+
+def finding_probabilities(
+    frames: Sequence[ScoredFrame], age: AgeGroup, manifest: Manifest, attnmil: AttnMIL
+) -> list[Finding]:
+    """By rank, and measured from the age group's threshold: a finding is reported from 0.5."""
+    logits = attnmil(np.stack([frame.probabilities for frame in frames]))
+    thresholds = manifest.thresholds.findings[age]
+    return [
+        Finding(name, float(0.5 + np.tanh((logits[COLUMN[name]] - thresholds[name]) / 2) / 2))
+        for name in by_rank(manifest.findings)
+    ]
+
+
+def _possible(candidates: list[Finding], frames: list[ScoredFrame]) -> tuple[Finding, ...]:
+    """The likeliest, by AttnMIL or by any one frame; always at least one."""
+
+    def support(finding: Finding) -> float:
+        return max(finding.probability, *(frame.probability(finding.id) for frame in frames))
+
+    first, *others = sorted(candidates, key=support, reverse=True)[:_MOST_POSSIBLE]
+    named = [first, *(finding for finding in others if support(finding) >= _WORTH_NAMING)]
+    return tuple(finding for finding in candidates if finding in named)
+
+
+def _subtype(frames: list[ScoredFrame]) -> Finding | None:
+    votes = np.sum([frame.probability(TUMOR) * frame.subtypes for frame in frames], axis=0)
+    if not votes.any():
+        return None
+    return Finding(TUMOR_SUBTYPES[int(votes.argmax())], float(votes.max() / votes.sum()))

@@ -1,0 +1,29 @@
+"""Why an image takes no part in an assessment, and whether that leaves a doubt."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    BLANK = "blank"
+    AIR = "probe_in_air"
+    DOPPLER = "doppler"
+    OTHER_OBJECT = "other_object"
+    UNREADABLE = "unreadable"
+    PARTLY_READ = "partly_read"
+    UNPLACED = "unplaced"
+    TOO_LARGE = "too_large"
+    UNFAMILIAR = "unfamiliar"
+    NOT_SYNTHETIC = "not_synthetic"
+    GONE = "gone"
+
+    @property
+    def leaves_doubt(self) -> bool:
+        """It may have been a B-scan that showed something, so its eye cannot be called normal."""
+        return self not in (Reason.BLANK, Reason.AIR, Reason.DOPPLER, Reason.OTHER_OBJECT)
+
+
+class LeftOutError(Exception):
+    def __init__(self, reason: Reason, detail: str = "") -> None:
+        super().__init__(detail or reason)
+        self.reason = reason
+        self.detail = detail

@@ -1,0 +1,92 @@
+"""One labelled image, whatever layout it came in."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from sonoeye_runtime.categories import CATEGORIES, NORMAL, Eye, by_rank
+from sonoeye_training.tokenizer import standardise
+
+UNCATEGORISED = "uncategorised"
+"""Abnormal, in a way that none of the categories names."""
+
+Labels = tuple[str, ...]
+"""Category ids by rank. Just `normal` for a normal image or eye; empty when not labelled."""
+
+
+class DataError(Exception):
+    @classmethod
+    def check(cls, faults: Sequence[str]) -> None:
+        if faults:
+            more = [f"and {len(faults) - 20} more"] if len(faults) > 20 else []
+            raise cls("\n".join([*faults[:20], *more]))
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    file: str
+    """Relative to the data set's folder."""
+    patient: str
+    study: str = ""
+    eye: Eye = Eye.UNKNOWN
+    age: float | None = None
+    findings: Labels = ()
+    eye_findings: Labels = ()
+    tumor_subtype: str = ""
+    report: str = ""
+    split: str = ""
+    synthetic: bool = False
+    masks: str = ""
+
+
+@dataclass(frozen=True)
+class DataSet:
+    folder: Path
+    samples: list[Sample]
+    notes: tuple[str, ...] = ()
+    """What a reader of the bundle should know about these labels."""
+
+    def checksum(self) -> str:
+        """Recognises the same rows again, wherever their folder has moved."""
+        digest = hashlib.sha256()
+        for sample in self.samples:
+            size = (self.folder / sample.file).stat().st_size
+            digest.update(repr((sample.file, sample.patient, size)).encode())
+        return digest.hexdigest()
+
+    def eyes(self) -> list[list[int]]:
+        """Indices of the samples of each eye at each visit."""
+        groups = defaultdict(list)
+        for index, sample in enumerate(self.samples):
+            groups[sample.patient, sample.study, sample.eye].append(index)
+        return list(groups.values())
+
+    def eye_labels(self, indices: Iterable[int]) -> Labels:
+        """As stated, or else what its images show, provided that every one is labelled."""
+        samples = [self.samples[index] for index in indices]
+        if not any(s.eye_findings for s in samples) and not all(s.findings for s in samples):
+            return ()
+        return ordered(frozenset(n for s in samples for n in s.eye_findings + s.findings))
+
+
+@cache  # also makes equal labels one object
+def ordered(names: frozenset[str]) -> Labels:
+    abnormal = (*by_rank(names - {NORMAL}), *(names & {UNCATEGORISED}))
+    return abnormal or tuple(names)
+
+
+def as_id(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+@cache
+def category_named(name: str) -> str | None:
+    """By its id, or by a title such as "Retinal Detachment" or "No Abnormalities"."""
+    if as_id(name) in (*CATEGORIES, UNCATEGORISED):
+        return as_id(name)
+    findings = standardise(name.replace("_", " ")).findings
+    return findings[0] if len(findings) == 1 else None

@@ -1,0 +1,1 @@
+"""The stages after the encoder: prototypes, prompts, AttnMIL and thresholds."""

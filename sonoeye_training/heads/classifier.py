@@ -1,0 +1,43 @@
+"""From an embedding to probabilities: prototypes, fused with prompts where there are any."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from sonoeye_training.encoder.losses import TEMPERATURE
+
+_PROTOTYPE_WEIGHT, _WEIGHT_WHEN_FAR, _FAR = 0.7, 0.5, 0.3
+_NEVER = -1e4
+
+
+class Classifier(nn.Module):
+    prototypes: Tensor
+    prompts: Tensor | None
+    absent: Tensor
+
+    def __init__(self, prototypes: Tensor, prompts: Tensor | None = None) -> None:
+        super().__init__()
+        self.register_buffer("prototypes", prototypes)
+        self.register_buffer("prompts", prompts)
+        self.register_buffer("absent", _NEVER * ~prototypes.flatten(1).any(-1))
+        self.empty = not prototypes.any()
+
+    def forward(self, embeddings: Tensor) -> Tensor:
+        cosines = embeddings @ self.prototypes.flatten(0, 1).T
+        best = cosines.unflatten(1, self.prototypes.shape[:2]).amax(-1) + self.absent
+        by_prototype = (best / TEMPERATURE).softmax(-1)
+        if self.prompts is None:
+            return torch.zeros_like(by_prototype) if self.empty else by_prototype
+        by_text = ((embeddings @ self.prompts.T + self.absent) / TEMPERATURE).softmax(-1)
+        near = best.amax(-1, keepdim=True) > _FAR
+        weight = torch.where(near, _PROTOTYPE_WEIGHT, _WEIGHT_WHEN_FAR)
+        return weight * by_prototype + (1 - weight) * by_text
+
+    def directions(self) -> Tensor:
+        """From normal, the last category, to each finding.
+
+        The gradient of a cosine vanishes as an image nears the prototype, so the map of a finding
+        alone is noise just where the model is surest. That of its margin over normal is not.
+        """
+        centres = normalize(self.prototypes.mean(1), dim=-1)
+        return centres[:-1] - centres[-1]
