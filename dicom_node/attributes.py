@@ -2,6 +2,7 @@
 
 import io
 import re
+import warnings
 import zlib
 from contextlib import suppress
 from datetime import date
@@ -17,8 +18,9 @@ from pydicom.sequence import Sequence
 from dicom_node import limits
 
 # pydicom's complaints quote the value, which may be a patient's name.
-config.settings.reading_validation_mode = config.IGNORE
+config.settings.reading_validation_mode = config.settings.writing_validation_mode = config.IGNORE
 config.logger.disabled = True
+warnings.filterwarnings("ignore", module="pydicom")
 
 _UNINFORMATIVE_CHARACTER_SETS = ("", "ISO_IR 6", "ISO_IR 100", "ISO-IR 100")
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from sonoeye_runtime.arrays import Pixels
-from sonoeye_runtime.preprocessing import Box
+from sonoeye_runtime.box import Box
 
 FRAMES_PER_CLIP = 8
 

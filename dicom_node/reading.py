@@ -1,6 +1,5 @@
 """One file to its cropped frames. Serving, `analyze`, `inspect` and training all come this way."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,8 +10,6 @@ from dicom_node.pixel_data import decode_pixel_data
 from dicom_node.regions import tissue_region
 from sonoeye_runtime.left_out import LeftOutError, Reason
 from sonoeye_runtime.preprocessing import find_scan
-
-warnings.filterwarnings("ignore", module="pydicom")  # they quote values, such as a name
 
 
 @dataclass(frozen=True)

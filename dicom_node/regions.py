@@ -3,7 +3,7 @@
 from pydicom.dataset import Dataset
 
 from dicom_node.attributes import items, number
-from sonoeye_runtime.preprocessing import Box
+from sonoeye_runtime.box import Box
 
 _TWO_DIMENSIONAL = _TISSUE = 1
 _CORNERS = ("MinX0", "MinY0", "MaxX1", "MaxY1")

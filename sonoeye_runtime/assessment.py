@@ -66,6 +66,11 @@ class EyeAssessment:
         return None if self.doubt else highest_tier(finding.id for finding in self.findings)
 
     @property
+    def shows_possible(self) -> bool:
+        """Otherwise they were seen in images that name no eye."""
+        return self.doubt is not Doubt.UNKNOWN_EYE
+
+    @property
     def same_day(self) -> bool:
         return any(CATEGORIES[finding.id].same_day for finding in self.findings)
 

@@ -24,6 +24,8 @@ class Reason(StrEnum):
 
 class LeftOutError(Exception):
     def __init__(self, reason: Reason, detail: str = "") -> None:
-        super().__init__(detail or reason)
-        self.reason = reason
-        self.detail = detail
+        super().__init__(reason, detail)
+        self.reason, self.detail = reason, detail
+
+    def __str__(self) -> str:
+        return self.detail or self.reason.replace("_", " ")

@@ -1,42 +1,13 @@
 """From a scanner's screen to what the model sees. Training and serving share every step."""
 
-from dataclasses import dataclass
-
 import cv2
 import numpy as np
 
 from sonoeye_runtime.arrays import Pixels
+from sonoeye_runtime.box import Box
 
 _SEARCH_SIZE = 256
 """The scan is looked for in a copy this long, where text is thinner than tissue on any screen."""
-
-
-@dataclass(frozen=True)
-class Box:
-    """Pixels; the right and bottom edges are outside."""
-
-    left: int
-    top: int
-    right: int
-    bottom: int
-
-    @property
-    def width(self) -> int:
-        return self.right - self.left
-
-    @property
-    def height(self) -> int:
-        return self.bottom - self.top
-
-    def cut(self, pixels: Pixels) -> Pixels:
-        return pixels[self.top : self.bottom, self.left : self.right]
-
-    def fitted(self, size: int) -> "Box":
-        """Where this box lies once scaled, in proportion, to the middle of a square."""
-        scale = size / max(self.width, self.height)
-        width, height = max(1, round(self.width * scale)), max(1, round(self.height * scale))
-        left, top = (size - width) // 2, (size - height) // 2
-        return Box(left, top, left + width, top + height)
 
 
 def grey(pixels: Pixels) -> Pixels:

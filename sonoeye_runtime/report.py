@@ -134,13 +134,17 @@ class Report:
             return f"{text} ({self._joined(self.words.left_out[r] for r in dict.fromkeys(own))})"
         return text
 
-    def summary(self, eye: EyeAssessment) -> str:
-        verdict = self._joined(filter(None, (self.verdict(eye), self.reason(eye))))
-        return self._sentences(
-            self.labelled(self.words.eyes[eye.eye], verdict),
+    def outcome(self, eye: EyeAssessment) -> list[str]:
+        lines = (
+            _capitalised(self.reason(eye) or ""),
             self.listed(eye.findings) or (self.words.name(NORMAL) if eye.tier else ""),
             self.words.say("possible", findings=self.listed(eye.possible)) if eye.possible else "",
         )
+        return [line for line in lines if line]
+
+    def summary(self, eye: EyeAssessment) -> str:
+        title = self.labelled(self.words.eyes[eye.eye], self.verdict(eye))
+        return self._sentences(title, *self.outcome(eye))
 
     def screening(self, eye: EyeAssessment) -> str:
         phrase = "screens_abnormal" if eye.screens_abnormal else "screens_normal"
@@ -157,8 +161,7 @@ class Report:
 
     def advice(self, eye: EyeAssessment) -> list[str]:
         names = _reported(eye)
-        action = self.action(eye)
-        lines = [] if eye.tier else [self._sentences(action[0].upper() + action[1:])]
+        lines = [] if eye.tier else [self._sentences(_capitalised(self.action(eye)))]
         lines += [self.words.findings[name]["recommendation"] for name in names]
         combinations = self.words.combinations.items()
         lines += [text for key, text in combinations if set(key.split("+")) <= set(names)]
@@ -171,6 +174,11 @@ class Report:
             self.words.say("finding", name=self.words.name(f.id), percent=f"{percent(f)}%")
             for f in findings
         )
+
+    def caption(self, eye: Eye, finding: Finding, *, possible: bool) -> str:
+        text = self.listed([finding])
+        text = self.words.say("possible", findings=text) if possible else text
+        return self.labelled(self.words.eyes[eye], text)
 
     def labelled(self, label: str, text: str) -> str:
         return self.words.say("labelled", label=label, text=text)
@@ -201,6 +209,10 @@ def percent(finding: Finding) -> int:
 
 def _reported(eye: EyeAssessment) -> list[str]:
     return [finding.id for finding in eye.findings] or ([NORMAL] if eye.tier else [])
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def _moment(time: datetime) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sonoeye_runtime.arrays import Floats
 from sonoeye_runtime.categories import CATEGORIES, NORMAL, Eye
 from sonoeye_runtime.left_out import Reason
-from sonoeye_runtime.preprocessing import Box
+from sonoeye_runtime.box import Box
 
 COLUMN = {name: index for index, name in enumerate(CATEGORIES)}
 
@@ -17,7 +17,8 @@ class ScoredFrame:
     probabilities: Floats
     subtypes: Floats
     class_maps: Floats
-    embedding: Floats
+    embedding: Floats | None = None
+    """Only evaluation uses it, so the store does not keep it."""
 
     def probability(self, category: str) -> float:
         return float(self.probabilities[COLUMN[category]])

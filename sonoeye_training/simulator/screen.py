@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from sonoeye_runtime.arrays import Flags, Floats, Pixels
-from sonoeye_runtime.preprocessing import Box
+from sonoeye_runtime.box import Box
 from sonoeye_training.simulator.acoustics import LINES, Probe, Sweep
 
 _SIZES = ((640, 480), (600, 560), (720, 540), (560, 600), (800, 600))

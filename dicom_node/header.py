@@ -1,0 +1,99 @@
+"""What an object is, whose it is, and which eye it shows. Reading a header never fails."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import BinaryIO
+
+from pydicom.dataset import Dataset
+from pydicom.tag import Tag
+from pydicom.uid import UID
+
+from dicom_node.accepted import CAPTURE_CLASSES, ULTRASOUND_CLASSES
+from dicom_node.attributes import number, parse, text
+from dicom_node.demographics import read_age, read_details
+from dicom_node.laterality import read_eye
+from sonoeye_runtime.categories import Eye
+from sonoeye_runtime.left_out import LeftOutError
+
+MANUFACTURER, MODEL_NAME = "sonoeye-edge", "SonoEye"
+
+_OTHER_MODALITIES = frozenset(
+    "AR CR CT DOC DX ECG ES GM IOL KER LEN MG MR NM OAM OCT OP OPM OPT OPV PR PT RF SM SR SRF VA "
+    "XA XC".split()
+)
+
+
+class Kind(StrEnum):
+    SCAN = "scan"
+    OTHER = "other"
+    OWN_RESULT = "own result"
+
+
+@dataclass(frozen=True)
+class ExamKey:
+    issuer: str
+    patient_id: str
+    study_uid: str
+
+
+@dataclass(frozen=True)
+class Header:
+    kind: Kind = Kind.SCAN
+    exam: ExamKey | None = None
+    """None when it names no study, or is too damaged to place."""
+    eye: Eye = Eye.UNKNOWN
+    eye_source: str = "not stated"
+    age: float | None = None
+    synthetic: bool = False
+    sop_class: str = ""
+    sop_uid: str = ""
+    series_uid: str = ""
+    number: int | None = None
+    syntax: str = ""
+    details: dict[str, str] = field(default_factory=dict)
+
+
+def read_header(file: BinaryIO, character_set: str | None = None) -> Header:
+    """Only an object past a limit raises `LeftOutError`."""
+    try:
+        dataset = parse(file, pixels=False, character_set=character_set)
+    except LeftOutError:
+        raise
+    except Exception:  # damage surfaces as any error
+        return Header()
+    meta, (eye, eye_source) = dataset.file_meta, read_eye(dataset)
+    return Header(
+        kind=_kind(dataset),
+        exam=_exam(dataset),
+        eye=eye,
+        eye_source=eye_source,
+        age=read_age(dataset),
+        synthetic=text(dataset, "SyntheticData") == "YES",
+        sop_class=text(dataset, "SOPClassUID") or text(meta, "MediaStorageSOPClassUID"),
+        sop_uid=text(dataset, "SOPInstanceUID") or text(meta, "MediaStorageSOPInstanceUID"),
+        series_uid=text(dataset, "SeriesInstanceUID"),
+        number=number(dataset, "InstanceNumber"),
+        syntax=text(meta, "TransferSyntaxUID"),
+        details=read_details(dataset),
+    )
+
+
+def _kind(dataset: Dataset) -> Kind:
+    """In doubt it is a scan: damage must not turn one into something that nobody misses."""
+    maker = text(dataset, "Manufacturer"), text(dataset, "ManufacturerModelName")
+    if maker == (MANUFACTURER, MODEL_NAME):
+        return Kind.OWN_RESULT
+    classes = {text(dataset, "SOPClassUID"), text(dataset.file_meta, "MediaStorageSOPClassUID")}
+    if classes.intersection(ULTRASOUND_CLASSES):
+        return Kind.SCAN
+    known = any(UID(name).type == "SOP Class" for name in classes)
+    other_class = known and not classes.intersection(CAPTURE_CLASSES)
+    return Kind.OTHER if other_class or text(dataset, "Modality") in _OTHER_MODALITIES else Kind.SCAN
+
+
+def _exam(dataset: Dataset) -> ExamKey | None:
+    key = ExamKey(*(text(dataset, k) for k in ("IssuerOfPatientID", "PatientID", "StudyInstanceUID")))
+    # A file that ends inside the study's UID would name a study that does not exist.
+    whole = any(tag > Tag("StudyInstanceUID") for tag in dataset.keys())  # noqa: SIM118
+    legible = key.study_uid.isascii() and "".join(vars(key).values()).isprintable()
+    return key if key.study_uid and whole and legible else None

@@ -1,0 +1,90 @@
+"""Who may call the node, and whom it calls. These are sections of the settings."""
+
+import ssl
+from ipaddress import ip_address
+from typing import Annotated, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    HttpUrl,
+    IPvAnyNetwork,
+    SecretStr,
+    StringConstraints,
+    model_validator,
+)
+
+from dicom_node.results.forms import DEFAULT_FORMS, Form
+
+AeTitle = Annotated[
+    str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$", max_length=16)
+]
+Port = Annotated[int, Field(ge=0, le=65535)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+def _known_character_set(name: str) -> str:
+    from pydicom.charset import python_encoding
+
+    if unknown := {part.upper() for part in name.split("\\")} - python_encoding.keys():
+        raise ValueError(f"{unknown.pop()} is no DICOM character set: try GBK, GB18030, ISO_IR 192")
+    return name.upper()
+
+
+CharacterSet = Annotated[str, AfterValidator(_known_character_set)]
+
+
+class Tls(Section):
+    certificate: FilePath
+    key: FilePath
+    authority: FilePath
+    """Signs the certificates of the peers."""
+
+    def context(self, *, server: bool) -> ssl.SSLContext:
+        purpose = ssl.Purpose.CLIENT_AUTH if server else ssl.Purpose.SERVER_AUTH
+        context = ssl.create_default_context(purpose, cafile=self.authority)
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.load_cert_chain(self.certificate, self.key)
+        return context
+
+
+class Sender(Section):
+    ae_title: AeTitle
+    host: IPvAnyNetwork
+    """An address, or a network such as 192.0.2.0/28."""
+    character_set: CharacterSet | None = None
+
+    def is_at(self, address: str) -> bool:
+        found = ip_address(address)
+        return (getattr(found, "ipv4_mapped", None) or found) in self.host
+
+
+class Destination(Section):
+    name: str = Field(min_length=1)
+    ae_title: AeTitle = "ANY-SCP"
+    host: str | None = None
+    port: Port = 104
+    url: HttpUrl | None = None
+    """A DICOMweb root, in place of host and port."""
+    authorization: SecretStr | None = None
+    """The value of that HTTP header."""
+    forms: tuple[Form, ...] = Field(DEFAULT_FORMS, min_length=1)
+    commitment: bool = False
+    tls: Tls | None = None
+    timeout_seconds: float = Field(30, gt=0)
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if bool(self.host) == bool(self.url):
+            raise ValueError("give a destination either host (C-STORE) or url (STOW-RS)")
+        if self.url and self.commitment:
+            raise ValueError("storage commitment needs a C-STORE destination")
+        if self.url and self.tls and self.url.scheme != "https":
+            raise ValueError("a destination with tls needs an https url")
+        return self

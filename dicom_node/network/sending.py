@@ -1,0 +1,142 @@
+"""Sends results to a destination by C-STORE, and says what became of each."""
+
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pynetdicom import AE, build_context, evt
+from pynetdicom.association import Association
+from pynetdicom.events import Event
+from pynetdicom.presentation import PresentationContext
+from pynetdicom.sop_class import StorageCommitmentPushModel, Verification
+from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
+
+from dicom_node.network.commitment import Commitment, ask_commitment, read_commitment
+from dicom_node.network.peers import Destination
+from dicom_node.network.transport import LONGEST_PDU, harden
+from dicom_node.results.forms import Reference
+
+_PROCESSING_FAILURE, _DUPLICATE, _RESOURCE_LIMIT = 0x0110, 0x0111, 0x0213
+_OUT_OF_RESOURCES = range(0xA700, 0xA800)
+_REPORT_SECONDS = 2
+"""How long to keep the association open for a commitment; it may also come on a new one."""
+
+
+class UnreachableError(Exception):
+    pass
+
+
+class Fate(Enum):
+    STORED = auto()
+    TRY_AGAIN = auto()
+    REFUSED = auto()
+
+
+@dataclass(frozen=True)
+class Answer:
+    fate: Fate
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Parcel:
+    path: Path
+    reference: Reference
+
+
+def contexts_for(classes: Iterable[str]) -> list[PresentationContext]:
+    return [build_context(c, [ExplicitVRLittleEndian, ImplicitVRLittleEndian]) for c in classes]
+
+
+@contextmanager
+def associated(
+    destination: Destination,
+    calling: str,
+    contexts: list[PresentationContext],
+    handlers: Sequence[Any] = (),
+    roles: Sequence[Any] = (),
+) -> Iterator[Association]:
+    """It may come back without being established, if every context was refused."""
+    ae, timeout = AE(calling), destination.timeout_seconds
+    ae.connection_timeout = ae.acse_timeout = ae.dimse_timeout = ae.network_timeout = timeout
+    opened = evt.EVT_CONN_OPEN, lambda event: harden(event.assoc, timeout)
+    host, tls = destination.host or "", destination.tls
+    try:
+        association = ae.associate(
+            host,
+            destination.port,
+            contexts,
+            destination.ae_title,
+            LONGEST_PDU,
+            ext_neg=list(roles),
+            tls_args=(tls.context(server=False), host) if tls else None,
+            evt_handlers=[opened, *handlers],
+        )
+    except OSError as error:
+        raise UnreachableError(f"{host}: {error}") from error
+    if association.is_rejected:
+        answer: Any = association.acceptor.primitive
+        raise UnreachableError(f"it rejected the association: {answer.reason_str}")
+    if not association.is_established and not association.rejected_contexts:
+        raise UnreachableError(f"no DICOM answer from {host}:{destination.port}")
+    try:
+        yield association
+    finally:
+        association.release()
+
+
+def echo(destination: Destination, calling: str) -> None:
+    with associated(destination, calling, contexts_for([Verification])) as association:
+        if not association.is_established or association.send_c_echo().get("Status") != 0:
+            raise UnreachableError("it does not answer C-ECHO")
+
+
+def send(destination: Destination, calling: str, parcels: Sequence[Parcel]) -> Iterator[Answer]:
+    """An answer for each parcel in turn, until the association breaks."""
+    classes = dict.fromkeys(parcel.reference.sop_class for parcel in parcels)
+    with associated(destination, calling, contexts_for(classes)) as association:
+        refused = {context.abstract_syntax for context in association.rejected_contexts}
+        for parcel in parcels:
+            if parcel.reference.sop_class in refused:
+                yield Answer(Fate.REFUSED, "it does not accept this kind of object")
+            elif association.is_established:
+                yield answer_to(association.send_c_store(parcel.path).get("Status"))
+            else:
+                return
+
+
+def answer_to(status: int | None) -> Answer:
+    if status is None:
+        return Answer(Fate.TRY_AGAIN, "it broke off, or did not answer in time")
+    # After a crash between its answer and our note of it, the archive already has the object.
+    if code_to_category(status) in ("Success", "Warning") or status == _DUPLICATE:
+        return Answer(Fate.STORED)
+    meaning = STORAGE_SERVICE_CLASS_STATUS.get(status, ("", "unknown failure"))[1]
+    passing = status in _OUT_OF_RESOURCES or status in (_PROCESSING_FAILURE, _RESOURCE_LIMIT)
+    return Answer(Fate.TRY_AGAIN if passing else Fate.REFUSED, f"status 0x{status:04X}: {meaning}")
+
+
+def request_commitment(
+    destination: Destination,
+    calling: str,
+    transaction: str,
+    sent: Sequence[Reference],
+    committed: Callable[[Commitment], None],
+    settled: threading.Event,
+) -> None:
+    """`settled` is set by whoever hears the answer, here or at the listener."""
+
+    def reported(event: Event) -> tuple[int, None]:
+        committed(read_commitment(event))
+        return 0, None
+
+    contexts, handler = contexts_for([StorageCommitmentPushModel]), (evt.EVT_N_EVENT_REPORT, reported)
+    with associated(destination, calling, contexts, [handler]) as association:
+        if not association.is_established or not ask_commitment(association, transaction, sent):
+            raise UnreachableError("it does not take requests for storage commitment")
+        settled.wait(_REPORT_SECONDS)

@@ -1,0 +1,59 @@
+"""Sends results to a DICOMweb destination by STOW-RS."""
+
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import httpx
+
+from dicom_node.network.peers import Destination
+from dicom_node.network.sending import Answer, Fate, Parcel, UnreachableError, answer_to
+
+_FAILED, _REASON = "00081198", "00081197"
+_ABOUT_THE_OBJECT = (400, 409, 413, 415, 422)
+
+
+@contextmanager
+def _client(destination: Destination) -> Iterator[httpx.Client]:
+    headers = {"Accept": "application/dicom+json"}
+    if destination.authorization:
+        headers["Authorization"] = destination.authorization.get_secret_value()
+    try:
+        # No proxy from the environment, and no redirects: results go to this peer alone.
+        with httpx.Client(
+            base_url=str(destination.url),
+            headers=headers,
+            timeout=destination.timeout_seconds,
+            verify=destination.tls.context(server=False) if destination.tls else True,
+            trust_env=False,
+        ) as client:
+            yield client
+    except (httpx.HTTPError, OSError) as error:
+        raise UnreachableError(f"{type(error).__name__}: {error}") from error
+
+
+def ping(destination: Destination) -> None:
+    with _client(destination) as client:
+        status = client.get("studies", params={"StudyInstanceUID": "2.25.0"}).status_code
+    if status in (401, 403, 404) or status >= 500:
+        raise UnreachableError(f"HTTP {status}")
+
+
+def stow(destination: Destination, parcels: Sequence[Parcel]) -> Iterator[Answer]:
+    with _client(destination) as client:
+        for parcel in parcels:
+            boundary = uuid.uuid4().hex
+            opening = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n".encode()
+            body = opening + parcel.path.read_bytes() + f"\r\n--{boundary}--\r\n".encode()
+            kind = f'multipart/related; type="application/dicom"; boundary={boundary}'
+            yield _answer(client.post("studies", content=body, headers={"Content-Type": kind}))
+
+
+def _answer(response: httpx.Response) -> Answer:
+    with suppress(ValueError, LookupError, TypeError):
+        return answer_to(response.json()[_FAILED]["Value"][0][_REASON]["Value"][0])
+    status, kind = response.status_code, response.headers.get("Content-Type", "")
+    # A login page also comes with 200.
+    if status in (200, 202) and "html" not in kind:
+        return Answer(Fate.STORED)
+    return Answer(Fate.REFUSED if status in _ABOUT_THE_OBJECT else Fate.TRY_AGAIN, f"HTTP {status}")

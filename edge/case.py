@@ -1,0 +1,52 @@
+"""An exam, as it goes into the pipeline and as it comes out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+
+from dicom_node.header import ExamKey, Header, Kind
+from dicom_node.results.forms import Form, Reference, Result
+from sonoeye_runtime.categories import AgeGroup
+from sonoeye_runtime.report import Revision
+from sonoeye_runtime.scores import ScoredImage, Scores
+
+
+@dataclass(frozen=True)
+class CaseImage:
+    source: str
+    header: Header
+    scores: Scores
+    path: Path | None = None
+
+    @property
+    def scored(self) -> ScoredImage:
+        return ScoredImage(self.source, self.header.eye, self.scores)
+
+
+@dataclass(frozen=True)
+class Case:
+    exam: ExamKey | None
+    """Without one, there is a result to show but none to file."""
+    images: tuple[CaseImage, ...]
+    """In order of arrival."""
+    details: Mapping[str, str] = field(default_factory=dict)
+    time: datetime = field(default_factory=datetime.now)
+    replaces: Revision | None = None
+    predecessors: Mapping[Form, Reference] = field(default_factory=dict)
+
+    @property
+    def age_group(self) -> AgeGroup:
+        """By the last scan that states an age, so that a correction wins."""
+        ages = (i.header.age for i in reversed(self.images) if i.header.kind is Kind.SCAN)
+        return AgeGroup.of(next((age for age in ages if age is not None), None))
+
+    @property
+    def image_numbers(self) -> dict[str, str]:
+        return {i.source: str(i.header.number) for i in self.images if i.header.number is not None}
+
+
+@dataclass(frozen=True)
+class Conclusion:
+    revision: Revision
+    results: tuple[Result, ...]

@@ -1,0 +1,115 @@
+"""From "decode" on: the one path that `serve`, `analyze` and `evaluate` all take."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from dicom_node.frames import Frame
+from dicom_node.reading import read_frames
+from dicom_node.results.forms import Form
+from edge.case import Case, Conclusion
+from engines.interface import Engine
+from sonoeye_runtime.arrays import Pixels
+from sonoeye_runtime.box import Box
+from sonoeye_runtime.decision import assess
+from sonoeye_runtime.left_out import LeftOutError, Reason
+from sonoeye_runtime.pictures.heatmaps import overlay
+from sonoeye_runtime.preprocessing import model_input
+from sonoeye_runtime.quality import fault_of
+from sonoeye_runtime.report import Report, Revision
+from sonoeye_runtime.scores import ScoredFrame, Scores
+from sonoeye_runtime.wording import Wording
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    inputs: tuple[tuple[int, Box, Pixels], ...] = ()
+    """Each usable frame's number, its crop, and what the model sees of it."""
+    verdict: Scores = Scores()
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    engine: Engine
+    words: Wording
+
+    def score(self, paths: Sequence[Path]) -> list[Scores]:
+        """The frames of all the files go to the engine together."""
+        prepared = [self._prepare(path) for path in paths]
+        if not (inputs := [pixels for file in prepared for *_, pixels in file.inputs]):
+            return [file.verdict for file in prepared]
+        outputs, limit = self.engine.encode(np.stack(inputs)), self._novelty_limit
+        rows, results = iter(range(len(inputs))), []
+        for file in prepared:
+            own = [(number, crop, next(rows)) for number, crop, _ in file.inputs]
+            frames = tuple(
+                ScoredFrame(number, crop, *(outputs[name][row] for name in _KEPT))
+                for number, crop, row in own
+                if outputs["novelty"][row] <= limit
+            )
+            reason = file.verdict.left_out or (Reason.UNFAMILIAR if len(frames) < len(own) else None)
+            results.append(replace(file.verdict, frames=frames, left_out=reason))
+        return results
+
+    @property
+    def _novelty_limit(self) -> float:
+        return self.engine.bundle.manifest.thresholds.novelty
+
+    def _prepare(self, path: Path) -> _Prepared:
+        manifest = self.engine.bundle.manifest
+        try:
+            reading = read_frames(path)
+        except LeftOutError as error:
+            return _Prepared(verdict=Scores(left_out=error.reason, detail=error.detail))
+        faults = [fault_of(frame.pixels, frame.crop) for frame in reading.frames]
+        usable = [frame for frame, fault in zip(reading.frames, faults, strict=True) if not fault]
+        if not usable:
+            reason = Reason.UNREADABLE if reading.damaged else faults[0]
+            return _Prepared(verdict=Scores(left_out=reason))
+        if manifest.simulated and not reading.synthetic:
+            return _Prepared(verdict=Scores(left_out=Reason.NOT_SYNTHETIC))
+        size = manifest.preprocessing.image_size
+        inputs = tuple((f.number, f.crop, model_input(f.pixels, f.crop, size)) for f in usable)
+        digest = hashlib.sha256(b"".join(pixels.tobytes() for *_, pixels in inputs)).hexdigest()
+        damage = Reason.PARTLY_READ if reading.damaged else None
+        return _Prepared(inputs, Scores(left_out=damage, digest=digest))
+
+    def report(self, case: Case) -> Report:
+        manifest, images = self.engine.bundle.manifest, [image.scored for image in case.images]
+        assessment = assess(images, case.age_group, manifest, self.engine.pool)
+        revision = Revision(case.replaces.number + 1 if case.replaces else 1, case.time, assessment)
+        return Report(revision, manifest, self.words, case.replaces, case.image_numbers)
+
+    def conclude(self, case: Case, forms: Collection[Form]) -> Conclusion:
+        """An exam with no usable image has no results, unless it must withdraw an earlier one."""
+        report = self.report(case)
+        if not (forms and case.exam and (report.assessment.images or case.replaces)):
+            return Conclusion(report.revision, ())
+        from dicom_node.results.envelope import Filing  # highdicom takes long to load
+        from dicom_node.results.publish import publish
+
+        headers = {image.source: image.header for image in case.images}
+        paths = {image.source: image.path for image in case.images if image.path}
+        filing = Filing(case.exam, case.details, headers, case.predecessors)
+        images = [image.scored for image in case.images]
+        results = publish(report, filing, images, lambda source: read_frames(paths[source]), forms)
+        return Conclusion(report.revision, tuple(results))
+
+    def preview(self, path: Path, scored: ScoredFrame | None, finding: str | None) -> bytes:
+        """A PNG of the scan without its banner, and with a finding's heatmap if one is named."""
+        frames = read_frames(path).frames
+        frame: Frame = next((f for f in frames if scored and f.number == scored.number), frames[0])
+        pixels = overlay(frame.pixels, scored, finding) if scored and finding else frame.pixels
+        return as_png(frame.crop.cut(pixels))
+
+
+_KEPT = ("probabilities", "subtypes", "class_maps", "embedding")
+
+
+def as_png(pixels: Pixels) -> bytes:
+    in_opencv_order = pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".png", in_opencv_order)[1].tobytes()

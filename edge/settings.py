@@ -1,0 +1,174 @@
+"""The settings: a TOML file, and environment variables over it."""
+
+import os
+import tomllib
+from collections.abc import Iterator
+from difflib import get_close_matches
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any, Self, get_args
+
+from pydantic import BaseModel, Field, FilePath, SecretStr, ValidationError, model_validator
+from pydantic_settings import (
+    BaseSettings,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from dicom_node.network.peers import AeTitle, Destination, Port, Section, Sender, Tls
+from dicom_node.results.forms import DEFAULT_FORMS, Form
+from engines.interface import Choice
+from sonoeye_runtime.wording import Language
+
+PREFIX = "SONOEYE_"
+_PATHS = {"data_dir", "path", "wording", "certificate", "key", "authority"}
+_LEAST_PASSWORD = 12
+
+
+class WrongSettingsError(Exception):
+    pass
+
+
+class Model(Section):
+    path: Path | None = None
+    engine: Choice = "auto"
+    timeout_seconds: float = Field(120, gt=0)
+
+
+class Listening(Section):
+    host: str = Field("127.0.0.1", min_length=1)
+    port: Port = 11112
+    ae_title: AeTitle = "SONOEYE"
+    quiet_seconds: float = Field(20, ge=0, le=86400)
+    tls: Tls | None = None
+
+
+class Reports(Section):
+    language: Language = "en"
+    wording: FilePath | None = None
+
+
+class Storage(Section):
+    keep_days: float = Field(30, ge=0)
+    least_free_mb: int = Field(1024, ge=0)
+
+
+class Console(Section):
+    host: str = Field("127.0.0.1", min_length=1)
+    port: Port = 8080
+    password: SecretStr | None = None
+    names: tuple[str, ...] = ()
+    """Host names that browsers use for it, beside its addresses and localhost."""
+    certificate: FilePath | None = None
+    key: FilePath | None = None
+
+    @model_validator(mode="after")
+    def _is_closed(self) -> Self:
+        if not is_loopback(self.host) and not self.password:
+            raise ValueError(f"the console shows patient data: to serve {self.host}, set a password")
+        if self.password is not None and len(self.password) < _LEAST_PASSWORD:
+            raise ValueError(f"the password needs at least {_LEAST_PASSWORD} characters")
+        if bool(self.certificate) != bool(self.key):
+            raise ValueError("HTTPS needs both certificate and key")
+        return self
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_nested_delimiter="__", extra="forbid", frozen=True
+    )
+
+    data_dir: Path = Path("sonoeye-data")
+    model: Model = Model()
+    listener: Listening = Listening()
+    senders: list[Sender] = []
+    destinations: list[Destination] = []
+    reports: Reports = Reports()
+    storage: Storage = Storage()
+    console: Console = Console()
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        *_: PydanticBaseSettingsSource,
+        **__: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return env_settings, init_settings
+
+    @model_validator(mode="after")
+    def _is_closed(self) -> Self:
+        if not is_loopback(self.listener.host) and not self.senders:
+            raise ValueError(f"to listen on {self.listener.host}, list the scanners as [[senders]]")
+        if len({destination.name for destination in self.destinations}) < len(self.destinations):
+            raise ValueError("two destinations have the same name")
+        return self
+
+    @property
+    def forms(self) -> set[Form]:
+        return {form for peer in self.destinations for form in peer.forms} or set(DEFAULT_FORMS)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def load_settings(path: Path | None) -> Settings:
+    try:
+        values = _anchored(tomllib.loads(path.read_text("utf-8-sig")), path.parent) if path else {}
+        if faults := list(_unknown_variables()):
+            raise WrongSettingsError("\n".join(faults))
+        return Settings(**values)
+    except ValidationError as error:
+        raise WrongSettingsError("\n".join(explain(error, Settings))) from None
+    except SettingsError as error:
+        raise WrongSettingsError(f"{error}: a list in a variable must be JSON") from None
+    except (OSError, ValueError) as error:
+        raise WrongSettingsError(f"{path}: {error}") from None
+
+
+def _anchored(value: Any, folder: Path, key: str = "") -> Any:
+    """Paths are relative to the settings file, wherever the command was typed."""
+    if isinstance(value, dict):
+        return {name: _anchored(inner, folder, name) for name, inner in value.items()}
+    if isinstance(value, list):
+        return [_anchored(inner, folder) for inner in value]
+    is_path = key in _PATHS and isinstance(value, str)
+    return (folder / Path(value).expanduser()).absolute() if is_path else value
+
+
+def _unknown_variables() -> Iterator[str]:
+    known = [f"{PREFIX}{name}".upper() for name in Settings.model_fields]
+    for name in os.environ:
+        ours = name.startswith(PREFIX) and not name.startswith(f"{PREFIX}TEST_")
+        if ours and name.partition("__")[0] not in (*known, f"{PREFIX}CONFIG"):
+            keys = [PREFIX + key.replace(".", "__").upper() for key in _keys(Settings)]
+            yield f"{name} is not a setting{_nearest(name, keys)}"
+
+
+def explain(error: ValidationError, model: type[BaseModel]) -> Iterator[str]:
+    for fault in error.errors():
+        key = ".".join(str(part) for part in fault["loc"] if isinstance(part, str))
+        if fault["type"] == "extra_forbidden":
+            yield f"{key} is not a setting{_nearest(key, list(_keys(model)))}"
+        else:
+            yield ": ".join(filter(None, (key, fault["msg"].removeprefix("Value error, "))))
+
+
+def _keys(model: type[BaseModel]) -> Iterator[str]:
+    for name, field in model.model_fields.items():
+        yield name
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                yield from (f"{name}.{key}" for key in _keys(kind))
+
+
+def _nearest(key: str, keys: list[str]) -> str:
+    same = [known for known in keys if known.lower() == key.lower()]
+    return "".join(f": did you mean {k}?" for k in same or get_close_matches(key, keys, 1, 0.5))

@@ -1,0 +1,174 @@
+"""Takes an object in: on disk and in its exam, before the sender hears "success"."""
+
+import hashlib
+import io
+import json
+import logging
+import secrets
+import shutil
+import sqlite3
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dicom_node import limits
+from dicom_node.header import ExamKey, Header, Kind, read_header
+from dicom_node.network.listener import Caller, NoRoomError
+from edge.lifecycle import State
+from edge.settings import Settings
+from edge.store.database import Row, Store
+from edge.store.records import HEADER, header_column
+from edge.store.transitions import reopen
+from sonoeye_runtime.left_out import LeftOutError, Reason
+
+_LONGEST_WAIT = 300
+"""With no quiet time, for a scanner that never ends its association."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Intake:
+    db: Store
+    settings: Settings
+    wake: Callable[[], None] = lambda: None
+
+    @property
+    def has_room(self) -> bool:
+        return shutil.disk_usage(self.db.folder).free >= self.settings.storage.least_free_mb * 2**20
+
+    def store(self, data: bytes, caller: Caller) -> None:
+        try:
+            header = read_header(file := io.BytesIO(data), caller.character_set)
+        except LeftOutError as error:
+            raise NoRoomError(f"the object is too large: {error}") from None
+        if header.kind is Kind.OWN_RESULT:
+            return
+        if not self.has_room:
+            raise NoRoomError("the disk is nearly full")
+        # Reading a header stops at the pixel data; a deflated or damaged one may stop anywhere.
+        content = hashlib.sha256(memoryview(data)[file.tell() % len(data) :]).hexdigest()
+        try:
+            with self.db.writing([data]) as (name,):
+                with self.db.transaction():
+                    superseded = self._record(header, content, name, caller)
+                self.db.delete(superseded)
+        except (OSError, sqlite3.Error) as error:
+            raise NoRoomError(f"it cannot be stored: {getattr(error, 'strerror', error)}") from error
+        self.wake()
+
+    def association_ended(self, caller: Caller) -> None:
+        if not self.settings.listener.quiet_seconds:
+            self.db.rows(
+                """UPDATE exams SET due_at = ? WHERE state = 'collecting'
+                   AND id IN (SELECT exam_id FROM images WHERE association = ?)""",
+                *(time.time(), caller.association),
+            )
+            self.wake()
+
+    def _record(self, header: Header, content: str, name: str, caller: Caller) -> list[str]:
+        """Returns the files that this one supersedes."""
+        db, now, sender = self.db, time.time(), f"{caller.ae_title}@{caller.address}"
+        due_at = now + (self.settings.listener.quiet_seconds or _LONGEST_WAIT)
+        exam = self._exam(header.exam or ExamKey(caller.association, "", ""), now)
+        earlier = [
+            row
+            for row in db.rows(_SAME_UID, header.sop_uid)
+            if row["exam_id"] == exam or (header.exam and _has_moved(row, header, content))
+        ]
+        if same := next((r for r in earlier if _is_repeat(r, exam, header, content)), None):
+            if same["file"] is None:  # deleted since; with it back, a revision need not do without
+                db.rows("UPDATE images SET file = ? WHERE id = ?", name, same["id"])
+                self._note_patient(exam, header, now)
+            db.audit(exam, sender, "received again", f"image {same['id']}")
+            return []
+        if (scan := header.kind is Kind.SCAN) and header.exam:
+            self._hold_if_the_study_is_shared(exam, header.exam)
+        for row in earlier:
+            db.rows("DELETE FROM images WHERE id = ?", row["id"])
+            self._reopen(row["exam_id"], row["association"], bool(row["study_uid"]), due_at)
+            db.audit(row["exam_id"], sender, "superseded", f"image {row['id']}, in exam {exam}")
+        if db.value("SELECT count(*) FROM images WHERE exam_id = ?", exam) >= limits.EXAM_IMAGES:
+            raise NoRoomError(f"an exam holds at most {limits.EXAM_IMAGES} images")
+
+        reason = Reason.OTHER_OBJECT if not scan else None if header.exam else Reason.UNPLACED
+        image = db.insert(
+            "images",
+            exam_id=exam,
+            sop_uid=header.sop_uid,
+            is_scan=scan,
+            header=header_column(header),
+            content=content,
+            file=name,
+            sender=caller.ae_title,
+            association=caller.association,
+            received_at=now,
+            left_out=reason,
+        )
+        if scan or not db.value("SELECT search FROM exams WHERE id = ?", exam):
+            self._note_patient(exam, header, now)
+        self._reopen(exam, caller.association, header.exam is not None, due_at)
+        db.audit(exam, sender, "received", f"image {image}")
+        return [row["file"] for row in earlier]
+
+    def _exam(self, key: ExamKey, now: float) -> str:
+        exam: str | None = self.db.value(
+            "SELECT id FROM exams WHERE study_uid = ? AND patient_id = ? AND issuer = ?",
+            *(key.study_uid, key.patient_id, key.issuer),
+        )
+        if exam is None:
+            exam = secrets.token_hex(6)
+            pulled = bool(self.db.value("SELECT 1 FROM pulls WHERE study_uid = ?", key.study_uid))
+            columns = {"id": exam, "state": State.COLLECTING, "received_at": now, "pulled": pulled}
+            self.db.insert("exams", **columns, **vars(key))
+            log.info("opened", extra={"exam": exam})
+        return exam
+
+    def _note_patient(self, exam: str, header: Header, now: float) -> None:
+        if header.exam:
+            name = header.details["PatientName"].replace("^", " ")
+            search = f"{name} {header.exam.patient_id} {header.details['AccessionNumber']}"
+            self.db.rows(
+                "UPDATE exams SET details = ?, search = ?, finished_at = ? WHERE id = ?",
+                *(json.dumps(header.details), search.casefold(), now, exam),
+            )
+
+    def _reopen(self, exam: str, association: str, placed: bool, due_at: float) -> None:
+        """An object that cannot be placed may belong to any exam that came with it."""
+        query = "SELECT DISTINCT exam_id FROM images WHERE association = ?"
+        for touched in {exam, *(() if placed else self.db.column(query, association))}:
+            reopen(self.db, touched, due_at)
+
+    def _hold_if_the_study_is_shared(self, exam: str, key: ExamKey) -> None:
+        """A PACS may file by the study's UID alone, and so under the other patient."""
+        with_scans = self.db.column(
+            """SELECT id FROM exams WHERE study_uid = ? AND (
+                   EXISTS (SELECT 1 FROM images WHERE exam_id = exams.id AND is_scan)
+                   OR EXISTS (SELECT 1 FROM revisions WHERE exam_id = exams.id) OR held)""",
+            key.study_uid,
+        )
+        if with_scans and exam not in with_scans:
+            for held in (exam, *with_scans):
+                self.db.rows("UPDATE exams SET held = 1 WHERE id = ?", held)
+                self.db.audit(held, "node", "held", "another patient has the same study UID")
+                log.warning("held: another patient has the same study UID", extra={"exam": held})
+
+
+_SAME_UID = """SELECT images.*, study_uid FROM images JOIN exams ON exams.id = exam_id
+               WHERE sop_uid = ? AND sop_uid != ''"""
+
+
+def _is_repeat(earlier: Row, exam: str, header: Header, content: str) -> bool:
+    def essentials(of: Header) -> tuple[object, ...]:
+        return of.kind, of.eye, of.age, of.synthetic
+
+    same = (earlier["exam_id"], earlier["content"]) == (exam, content)
+    unreadable = earlier["left_out"] == Reason.UNREADABLE  # it may be the header that was mended
+    before = HEADER.validate_json(earlier["header"])
+    return same and essentials(before) == essentials(header) and not unreadable
+
+
+def _has_moved(earlier: Row, header: Header, content: str) -> bool:
+    """Some scanners reuse UIDs: other pixels in the same syntax are another patient's image."""
+    syntax = HEADER.validate_json(earlier["header"]).syntax
+    return not earlier["study_uid"] or earlier["content"] == content or syntax != header.syntax

@@ -1,0 +1,67 @@
+"""Deletes what the node no longer needs: it is no archive."""
+
+import logging
+import os
+import time
+
+from edge.store.database import Store
+
+_DAY = 86400
+_STRAY_SECONDS = 3600
+"""A younger file may be one whose row is about to be written."""
+
+log = logging.getLogger(__name__)
+
+
+def sweep(db: Store, keep_days: float) -> None:
+    purged = False
+    while _purge_one(db, time.time() - keep_days * _DAY):
+        purged = True
+    if purged:
+        db.scrub()
+    delete_strays(db, _STRAY_SECONDS)
+
+
+def _purge_one(db: Store, before: float) -> bool:
+    """Ids, UIDs, eye, age and scores stay: a late image needs them for its revision."""
+    with db.transaction():
+        exam = db.value(
+            """SELECT id FROM exams INDEXED BY finished_exams
+               WHERE finished_at <= ? AND state IN ('reported', 'nothing to report')
+               AND NOT EXISTS (
+                   SELECT 1 FROM results JOIN deliveries ON result_id = results.id
+                   WHERE exam_id = exams.id AND deliveries.state != 'delivered')
+               LIMIT 1""",
+            before,
+        )
+        if exam is None:
+            return False
+        files = files_of(db, exam)
+        for table in ("images", "results"):
+            db.rows(f"UPDATE {table} SET file = NULL WHERE exam_id = ?", exam)
+        db.rows(
+            """UPDATE exams SET details = '{}', search = lower(patient_id), finished_at = NULL,
+               urgency = 0 WHERE id = ?""",
+            exam,
+        )
+        db.audit(exam, "node", "images deleted")
+    db.delete(files)
+    log.info("images and patient details deleted", extra={"exam": exam})
+    return True
+
+
+def files_of(db: Store, exam: str) -> list[str | None]:
+    query = "SELECT file FROM images WHERE exam_id = ? UNION SELECT file FROM results WHERE exam_id = ?"
+    return db.column(query, exam, exam)
+
+
+def delete_strays(db: Store, older_than: float) -> None:
+    """A crash can leave a file whose row was never written, or has been removed."""
+    before = time.time() - older_than
+    with os.scandir(db.objects) as entries:
+        for entry in entries:
+            try:
+                if not db.names(entry.name) and entry.stat().st_mtime <= before:
+                    db.delete([entry.name])
+            except FileNotFoundError:
+                continue
