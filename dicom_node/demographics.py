@@ -35,7 +35,9 @@ def read_details(dataset: Dataset) -> dict[str, str]:
     dates = {keyword: day(dataset, keyword) for keyword in ("PatientBirthDate", "StudyDate")}
     return {
         **{key: _name(text(dataset, key)) for key in ("PatientName", "ReferringPhysicianName")},
-        **{key: found.isoformat().replace("-", "") if found else "" for key, found in dates.items()},
+        **{
+            key: found.isoformat().replace("-", "") if found else "" for key, found in dates.items()
+        },
         "PatientSex": _SEXES.get(text(dataset, "PatientSex").upper(), ""),
         "StudyTime": _time(text(dataset, "StudyTime")),
         **{key: _plain(text(dataset, key))[:most] for key, most in _LONGEST.items()},

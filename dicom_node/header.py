@@ -18,8 +18,7 @@ from sonoeye_runtime.left_out import LeftOutError
 MANUFACTURER, MODEL_NAME = "sonoeye-edge", "SonoEye"
 
 _OTHER_MODALITIES = frozenset(
-    "AR CR CT DOC DX ECG ES GM IOL KER LEN MG MR NM OAM OCT OP OPM OPT OPV PR PT RF SM SR SRF VA "
-    "XA XC".split()
+    ["AR", "CR", "CT", "DOC", "DX", "ECG", "ES", "GM", "IOL", "KER", "LEN", "MG", "MR", "NM", "OAM", "OCT", "OP", "OPM", "OPT", "OPV", "PR", "PT", "RF", "SM", "SR", "SRF", "VA", "XA", "XC"]
 )
 
 
@@ -88,11 +87,15 @@ def _kind(dataset: Dataset) -> Kind:
         return Kind.SCAN
     known = any(UID(name).type == "SOP Class" for name in classes)
     other_class = known and not classes.intersection(CAPTURE_CLASSES)
-    return Kind.OTHER if other_class or text(dataset, "Modality") in _OTHER_MODALITIES else Kind.SCAN
+    return (
+        Kind.OTHER if other_class or text(dataset, "Modality") in _OTHER_MODALITIES else Kind.SCAN
+    )
 
 
 def _exam(dataset: Dataset) -> ExamKey | None:
-    key = ExamKey(*(text(dataset, k) for k in ("IssuerOfPatientID", "PatientID", "StudyInstanceUID")))
+    key = ExamKey(
+        *(text(dataset, k) for k in ("IssuerOfPatientID", "PatientID", "StudyInstanceUID"))
+    )
     # A file that ends inside the study's UID would name a study that does not exist.
     whole = any(tag > Tag("StudyInstanceUID") for tag in dataset.keys())  # noqa: SIM118
     legible = key.study_uid.isascii() and "".join(vars(key).values()).isprintable()

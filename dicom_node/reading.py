@@ -7,7 +7,7 @@ from dicom_node.attributes import parse, text
 from dicom_node.exported import decode_export, is_export
 from dicom_node.frames import Frame
 from dicom_node.pixel_data import decode_pixel_data
-from dicom_node.regions import tissue_region
+from dicom_node.regions import mm_per_pixel, tissue_region
 from sonoeye_runtime.left_out import LeftOutError, Reason
 from sonoeye_runtime.preprocessing import find_scan
 
@@ -19,6 +19,7 @@ class Reading:
     damaged: bool
     cropped_by_region: bool
     synthetic: bool
+    mm_per_pixel: float | None
 
 
 def read_frames(path: Path) -> Reading:
@@ -34,7 +35,7 @@ def read_frames(path: Path) -> Reading:
 
 
 def _read(path: Path) -> Reading:
-    region, synthetic = None, False
+    region, synthetic, scale = None, False, None
     if is_export(path):
         decoded = decode_export(path)
     else:
@@ -43,10 +44,11 @@ def _read(path: Path) -> Reading:
         decoded = decode_pixel_data(dataset)
         region = tissue_region(dataset, *next(iter(decoded.pictures.values())).shape[:2])
         synthetic = text(dataset, "SyntheticData") == "YES"
+        scale = mm_per_pixel(dataset)
     frames = tuple(
         Frame(number, pixels, region or find_scan(pixels))
         for number, pixels in decoded.pictures.items()
     )
     if not frames:
         raise LeftOutError(Reason.UNREADABLE, "it holds no frame")
-    return Reading(frames, decoded.total, decoded.damaged, region is not None, synthetic)
+    return Reading(frames, decoded.total, decoded.damaged, region is not None, synthetic, scale)

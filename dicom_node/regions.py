@@ -2,10 +2,11 @@
 
 from pydicom.dataset import Dataset
 
-from dicom_node.attributes import items, number
+from dicom_node.attributes import items, number, value
 from sonoeye_runtime.box import Box
 
 _TWO_DIMENSIONAL = _TISSUE = 1
+_CENTIMETRES = 3
 _CORNERS = ("MinX0", "MinY0", "MaxX1", "MaxY1")
 _LEAST_SHARE = 0.1
 """Of the screen. A smaller region is an inset or a mistake."""
@@ -31,3 +32,23 @@ def tissue_region(dataset: Dataset, rows: int, columns: int) -> Box | None:
         max(box.right for box in boxes),
         max(box.bottom for box in boxes),
     )
+
+
+def mm_per_pixel(dataset: Dataset) -> float | None:
+    for region in items(dataset, "SequenceOfUltrasoundRegions"):
+        step = value(region, "PhysicalDeltaX")
+        if number(region, "PhysicalUnitsXDirection") == _CENTIMETRES and isinstance(step, float):
+            return 10 * abs(step)
+    return None
+
+
+def region_item(box: Box, mm_per_pixel: float = 0) -> Dataset:
+    region = Dataset()
+    region.RegionSpatialFormat, region.RegionDataType = _TWO_DIMENSIONAL, _TISSUE
+    region.RegionFlags = 2  # scaling protected
+    region.RegionLocationMinX0, region.RegionLocationMinY0 = box.left, box.top
+    region.RegionLocationMaxX1, region.RegionLocationMaxY1 = box.right - 1, box.bottom - 1
+    units = _CENTIMETRES if mm_per_pixel else 0
+    region.PhysicalUnitsXDirection = region.PhysicalUnitsYDirection = units
+    region.PhysicalDeltaX = region.PhysicalDeltaY = mm_per_pixel / 10
+    return region

@@ -91,7 +91,9 @@ class Assessor:
         settings = self._settings
         try:
             with self._metrics.stage("conclude").time():
-                conclusion = self.worker.conclude(exam.case, settings.forms) if exam.is_news else None
+                conclusion = (
+                    self.worker.conclude(exam.case, settings.forms) if exam.is_news else None
+                )
         except (JobError, LeftOutError) as error:
             self._failed(queue, [exam.id], error)
             return

@@ -10,9 +10,15 @@ class Metrics:
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
         self._stages = Histogram(
-            "sonoeye_stage_seconds", "Time in each stage", ["stage"], buckets=_SECONDS, registry=registry
+            "sonoeye_stage_seconds",
+            "Time in each stage",
+            ["stage"],
+            buckets=_SECONDS,
+            registry=registry,
         )
-        self.restarts = Counter("sonoeye_worker_restarts", "Restarts of the worker", registry=registry)
+        self.restarts = Counter(
+            "sonoeye_worker_restarts", "Restarts of the worker", registry=registry
+        )
 
     def stage(self, name: str) -> Histogram:
         return self._stages.labels(name)

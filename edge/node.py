@@ -34,9 +34,10 @@ class Check:
 
 class Node:
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.metrics = settings, Metrics()
+        self.settings, self.port = settings, 0
         self.db = db = Store(settings.data_dir)
         db.claim()
+        self.metrics = Metrics()
         self._timers = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         self.assessor = Assessor(db, settings, self.metrics, self._wake_outboxes)
         self._assessing = Runner("assessor", self.assessor.step, self._timers)
@@ -81,7 +82,8 @@ class Node:
 
     def stop(self) -> None:
         """What cannot finish in time is in the store, for the next start."""
-        self._listener.stop(_DRAIN_SECONDS)
+        if self.port:
+            self._listener.stop(_DRAIN_SECONDS)
         if self._timers.running:
             self._assessing.drain(_DRAIN_SECONDS)
             deadline = time.monotonic() + _DRAIN_SECONDS

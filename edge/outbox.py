@@ -61,7 +61,9 @@ class Outbox:
         deliveries, peer = self._deliveries, self._peer
         transaction, stored, answered = generate_uid(None), [], 0
         if lost := [r for r in results if not (self._db.objects / r["file"]).exists()]:
-            deliveries.parked(lost[0], "its file is missing from the data folder: reassess the exam")
+            deliveries.parked(
+                lost[0], "its file is missing from the data folder: reassess the exam"
+            )
             return
         with closing(self._send(results)) as answers:
             for result, answer in zip(results, answers, strict=False):
@@ -75,12 +77,16 @@ class Outbox:
                     refused = answer.fate is Fate.REFUSED
                     (deliveries.parked if refused else deliveries.postponed)(result, answer.reason)
                     about = {"exam": result["exam_id"]}
-                    log.warning("%s did not take a result: %s", peer.name, answer.reason, extra=about)
+                    log.warning(
+                        "%s did not take a result: %s", peer.name, answer.reason, extra=about
+                    )
         if not answered:
             raise UnreachableError("it broke off")
         if stored:
             self._settled.clear()
-            request_commitment(peer, self._calling, transaction, stored, self.committed, self._settled)
+            request_commitment(
+                peer, self._calling, transaction, stored, self.committed, self._settled
+            )
 
     def _send(self, results: list[Row]) -> Generator[Answer, None, None]:
         parcels = [Parcel(self._db.objects / r["file"], reference_of(r)) for r in results]

@@ -10,7 +10,7 @@ import numpy as np
 
 from dicom_node.frames import Frame
 from dicom_node.reading import read_frames
-from dicom_node.results.forms import Form
+from dicom_node.results.forms import Form, Result
 from edge.case import Case, Conclusion
 from engines.interface import Engine
 from sonoeye_runtime.arrays import Pixels
@@ -51,7 +51,9 @@ class Pipeline:
                 for number, crop, row in own
                 if outputs["novelty"][row] <= limit
             )
-            reason = file.verdict.left_out or (Reason.UNFAMILIAR if len(frames) < len(own) else None)
+            reason = file.verdict.left_out or (
+                Reason.UNFAMILIAR if len(frames) < len(own) else None
+            )
             results.append(replace(file.verdict, frames=frames, left_out=reason))
         return results
 
@@ -85,10 +87,13 @@ class Pipeline:
         return Report(revision, manifest, self.words, case.replaces, case.image_numbers)
 
     def conclude(self, case: Case, forms: Collection[Form]) -> Conclusion:
-        """An exam with no usable image has no results, unless it must withdraw an earlier one."""
         report = self.report(case)
-        if not (forms and case.exam and (report.assessment.images or case.replaces)):
-            return Conclusion(report.revision, ())
+        return Conclusion(report.revision, self.results(case, report, forms))
+
+    def results(self, case: Case, report: Report, forms: Collection[Form]) -> tuple[Result, ...]:
+        """An exam with no usable image has none, unless it must withdraw an earlier report."""
+        if not (case.exam and (report.assessment.images or case.replaces)):
+            return ()
         from dicom_node.results.envelope import Filing  # highdicom takes long to load
         from dicom_node.results.publish import publish
 
@@ -96,8 +101,7 @@ class Pipeline:
         paths = {image.source: image.path for image in case.images if image.path}
         filing = Filing(case.exam, case.details, headers, case.predecessors)
         images = [image.scored for image in case.images]
-        results = publish(report, filing, images, lambda source: read_frames(paths[source]), forms)
-        return Conclusion(report.revision, tuple(results))
+        return tuple(publish(report, filing, images, lambda s: read_frames(paths[s]), forms))
 
     def preview(self, path: Path, scored: ScoredFrame | None, finding: str | None) -> bytes:
         """A PNG of the scan without its banner, and with a finding's heatmap if one is named."""

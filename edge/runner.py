@@ -48,5 +48,7 @@ class Runner:
                 return
             if due is not None and due != self._alarm:
                 self._alarm, at = due, datetime.fromtimestamp(due + 0.001, UTC)
-                self._timers.add_job(self.wake, "date", run_date=at, id=self.name, replace_existing=True)
+                self._timers.add_job(
+                    self.wake, "date", run_date=at, id=self.name, replace_existing=True
+                )
             self._woken.wait()

@@ -19,15 +19,13 @@ from pydantic_settings import (
 from dicom_node.network.peers import AeTitle, Destination, Port, Section, Sender, Tls
 from dicom_node.results.forms import DEFAULT_FORMS, Form
 from engines.interface import Choice
-from sonoeye_runtime.wording import Language
+from sonoeye_runtime.errors import WrongCallError
+from sonoeye_runtime.pictures.fonts import can_draw
+from sonoeye_runtime.wording import Language, Wording, load_wording
 
 PREFIX = "SONOEYE_"
 _PATHS = {"data_dir", "path", "wording", "certificate", "key", "authority"}
 _LEAST_PASSWORD = 12
-
-
-class WrongSettingsError(Exception):
-    pass
 
 
 class Model(Section):
@@ -48,6 +46,12 @@ class Reports(Section):
     language: Language = "en"
     wording: FilePath | None = None
 
+    def words(self) -> Wording:
+        words = load_wording(self.language, self.wording)
+        if not can_draw(repr(words)):
+            raise WrongCallError("the reports' pictures need the Noto Sans CJK font: install it")
+        return words
+
 
 class Storage(Section):
     keep_days: float = Field(30, ge=0)
@@ -66,7 +70,9 @@ class Console(Section):
     @model_validator(mode="after")
     def _is_closed(self) -> Self:
         if not is_loopback(self.host) and not self.password:
-            raise ValueError(f"the console shows patient data: to serve {self.host}, set a password")
+            raise ValueError(
+                f"the console shows patient data: to serve {self.host}, set a password"
+            )
         if self.password is not None and len(self.password) < _LEAST_PASSWORD:
             raise ValueError(f"the password needs at least {_LEAST_PASSWORD} characters")
         if bool(self.certificate) != bool(self.key):
@@ -123,14 +129,14 @@ def load_settings(path: Path | None) -> Settings:
     try:
         values = _anchored(tomllib.loads(path.read_text("utf-8-sig")), path.parent) if path else {}
         if faults := list(_unknown_variables()):
-            raise WrongSettingsError("\n".join(faults))
+            raise WrongCallError("\n".join(faults))
         return Settings(**values)
     except ValidationError as error:
-        raise WrongSettingsError("\n".join(explain(error, Settings))) from None
+        raise WrongCallError("\n".join(explain(error, Settings))) from None
     except SettingsError as error:
-        raise WrongSettingsError(f"{error}: a list in a variable must be JSON") from None
+        raise WrongCallError(f"{error}: a list in a variable must be JSON") from None
     except (OSError, ValueError) as error:
-        raise WrongSettingsError(f"{path}: {error}") from None
+        raise WrongCallError(f"{path}: {error}") from None
 
 
 def _anchored(value: Any, folder: Path, key: str = "") -> Any:

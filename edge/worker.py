@@ -15,16 +15,16 @@ from edge.case import Case, Conclusion
 from edge.logs import start_logging, where
 from edge.settings import Settings
 from engines.interface import EngineError
-from sonoeye_runtime.bundle import Bundle, BundleError, open_bundle
+from sonoeye_runtime.bundle import Bundle, open_bundle
+from sonoeye_runtime.errors import SonoEyeError
 from sonoeye_runtime.left_out import LeftOutError
 from sonoeye_runtime.scores import ScoredFrame, Scores
-from sonoeye_runtime.wording import WordingError, load_wording
 
 _START_SECONDS = 1800
 """Building TensorRT engines can take minutes."""
 
 
-class JobError(Exception):
+class JobError(SonoEyeError):
     """The job crashed, hung or failed. The next one gets a fresh process."""
 
 
@@ -109,7 +109,7 @@ def _work(pipe: Connection, settings: Settings) -> None:
 
         bundle = open_bundle(settings.model.path)
         engine = open_engine(bundle, settings.model.engine, settings.data_dir / "engines")
-        pipeline = Pipeline(engine, load_wording(settings.reports.language, settings.reports.wording))
+        pipeline = Pipeline(engine, settings.reports.words())
         pipe.send(Serving(bundle, engine.name, engine.fallback, engine.image.most_rows))
         while True:
             method, arguments = pipe.recv()
@@ -119,7 +119,7 @@ def _work(pipe: Connection, settings: Settings) -> None:
                 pipe.send(error)
     except (EOFError, BrokenPipeError):
         return
-    except (BundleError, EngineError, WordingError) as error:
+    except SonoEyeError as error:
         pipe.send(JobError(str(error)))
     except Exception as error:
         pipe.send(JobError(where(error)))

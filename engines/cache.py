@@ -19,7 +19,9 @@ def default_folder() -> Path:
 class PlanCache:
     def __init__(self, folder: Path | None, bundle: Bundle, library: Library, gpu: str) -> None:
         self.folder, self._bundle, self._library = folder or default_folder(), bundle, library
-        self._key = hashlib.sha256(f"{bundle.checksum} {library.version} {gpu}".encode()).hexdigest()
+        self._key = hashlib.sha256(
+            f"{bundle.checksum} {library.version} {gpu}".encode()
+        ).hexdigest()
         self._reused: list[Path] = []
 
     def path(self, graph: str) -> Path:

@@ -14,7 +14,9 @@ PRODUCTS = frozenset({"MatMul", "Gemm", "Conv", "Attention"})
 _NORMALISATIONS = frozenset(
     {"LayerNormalization", "RMSNormalization", "GroupNormalization", "InstanceNormalization"}
 )
-_DELICATE = frozenset({"LpNormalization", "Pow", "Sqrt", "Reciprocal", "Div", "Exp", "Log", "Resize"})
+_DELICATE = frozenset(
+    {"LpNormalization", "Pow", "Sqrt", "Reciprocal", "Div", "Exp", "Log", "Resize"}
+)
 _FLOAT, _HALF = TensorProto.FLOAT, TensorProto.FLOAT16
 
 

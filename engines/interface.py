@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 
 from sonoeye_runtime.arrays import Floats, Pixels
 from sonoeye_runtime.bundle import Bundle
+from sonoeye_runtime.errors import SonoEyeError
 
 Choice = Literal["auto", "tensorrt", "cpu"]
 Outputs = dict[str, Floats]
 
 
-class EngineError(Exception):
+class EngineError(SonoEyeError):
     pass
 
 

@@ -26,7 +26,10 @@ class Doubt(StrEnum):
 
     @property
     def status(self) -> Status:
-        special = {Doubt.NO_USABLE_IMAGE: Status.NOT_ASSESSED, Doubt.CANNOT_RULE_OUT: Status.LIMITED}
+        special = {
+            Doubt.NO_USABLE_IMAGE: Status.NOT_ASSESSED,
+            Doubt.CANNOT_RULE_OUT: Status.LIMITED,
+        }
         return special.get(self, Status.INCONCLUSIVE)
 
 

@@ -9,6 +9,7 @@ from typing import Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from sonoeye_runtime.categories import CATEGORIES, FINDINGS, NORMAL, TUMOR_SUBTYPES, AgeGroup
+from sonoeye_runtime.errors import SonoEyeError
 
 MANIFEST, PROBES = "manifest.json", "probes.npz"
 IMAGE_GRAPH, ATTNMIL_GRAPH = "image.onnx", "attnmil.onnx"
@@ -18,7 +19,7 @@ LEAST_POSITIVE_EYES = 10
 FORMAT = 1
 
 
-class BundleError(Exception):
+class BundleError(SonoEyeError):
     pass
 
 

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from sonoeye_runtime.arrays import Pixels
-from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.box import Box
+from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.preprocessing import grey
 
 _SEARCH_SIZE = 256

@@ -39,6 +39,12 @@ class Report:
         return self.replaces is not None and not self.assessment.images
 
     @property
+    def tone(self) -> int | None:
+        """The tier to colour it by; none when an eye in doubt may hold something worse."""
+        doubted = any(eye.doubt for eye in self.assessment.most_urgent_first[:1])
+        return None if doubted else self.assessment.tier
+
+    @property
     def headline(self) -> str:
         if self.withdrawn:
             return self.words.say("withdrawn")
@@ -49,7 +55,9 @@ class Report:
         if eyes[0].doubt and exam.tier:
             worst = next(eye for eye in eyes if eye.tier == exam.tier)
             possible = self.words.say(
-                "other_eye", eye=self.words.eyes[eyes[0].eye], findings=self.listed(eyes[0].possible)
+                "other_eye",
+                eye=self.words.eyes[eyes[0].eye],
+                findings=self.listed(eyes[0].possible),
             )
             return self._sentences(possible, self.labelled(self.verdict(exam), self.action(worst)))
         return self.labelled(self.verdict(exam), self.action(eyes[0]))

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from sonoeye_runtime.arrays import Floats
+from sonoeye_runtime.box import Box
 from sonoeye_runtime.categories import CATEGORIES, NORMAL, Eye
 from sonoeye_runtime.left_out import Reason
-from sonoeye_runtime.box import Box
 
 COLUMN = {name: index for index, name in enumerate(CATEGORIES)}
 

@@ -9,12 +9,9 @@ from string import Formatter
 from typing import Any, Literal
 
 from sonoeye_runtime.categories import FINDINGS
+from sonoeye_runtime.errors import WrongCallError
 
 Language = Literal["en", "zh"]
-
-
-class WordingError(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -45,7 +42,7 @@ def load_wording(language: Language = "en", site_file: Path | None = None) -> Wo
             site = tomllib.loads(site_file.read_text("utf-8-sig"))
             _replace(table, site, "")
         except (OSError, ValueError) as error:
-            raise WordingError(f"{site_file}: {error}") from None
+            raise WrongCallError(f"{site_file}: {error}") from None
     return Wording(language, **table)
 
 

@@ -11,8 +11,6 @@ from typing import NamedTuple
 from sonoeye_runtime.categories import NORMAL, by_rank
 from sonoeye_runtime.wording import Language
 
-
-
 _RULES = tomllib.loads((files(__package__) / "data/report_rules.toml").read_text("utf-8"))
 _MARKED_AMOUNTS = frozenset(_RULES.pop("grading")["marked"])
 _MILD, _MARKED = "mild_vitreous_opacity", "marked_vitreous_opacity"

@@ -17,7 +17,7 @@ from sonoeye_runtime.bundle import (
     seal,
 )
 from sonoeye_runtime.preprocessing import find_scan, model_input
-from sonoeye_training.datasets.layouts import load
+from sonoeye_training.datasets.layouts import load, with_image_labels
 from sonoeye_training.datasets.samples import DataError, DataSet
 from sonoeye_training.datasets.splits import Role, assign_roles
 from sonoeye_training.encoder.stage import Encoders, start_accelerator, train_encoders
@@ -35,7 +35,7 @@ def train(data: Path, out: Path, recipe: Recipe) -> Bundle | None:
     if out.exists() and any(out.iterdir()):
         what = "holds a bundle" if (out / MANIFEST).exists() else "is not empty"
         raise DataError(f"{out} {what}: give a new folder")
-    dataset = load(data)
+    dataset = with_image_labels(load(data))
     roles = assign_roles(dataset, recipe.held_out, recipe.seed)
     check_labels(dataset, roles)
     work = out.resolve().with_name(f"{out.resolve().name}.work")
@@ -65,7 +65,9 @@ def train(data: Path, out: Path, recipe: Recipe) -> Bundle | None:
 
 def probe_frames(size: int) -> Pixels:
     """Black, white and simulated: a bundle is passed around, and must hold no patient's image."""
-    screens = (next(examine(patient_of(0, n))).dataset.pixel_array for n in range(_SIMULATED_PROBES))
+    screens = (
+        next(examine(patient_of(0, n))).dataset.pixel_array for n in range(_SIMULATED_PROBES)
+    )
     flat = [np.full((size, size), level, np.uint8) for level in (0, 255)]
     return np.stack([*(model_input(screen, find_scan(screen), size) for screen in screens), *flat])
 

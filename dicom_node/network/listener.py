@@ -22,6 +22,7 @@ from dicom_node.accepted import SYNTAXES, ULTRASOUND_CLASSES
 from dicom_node.network.commitment import Commitment, read_commitment
 from dicom_node.network.peers import Destination, Sender, Tls
 from dicom_node.network.transport import LONGEST_PDU, PDU_SECONDS, clean_title, harden
+from sonoeye_runtime.errors import SonoEyeError
 
 MOST_ASSOCIATIONS = 64
 REQUEST_SECONDS = 10
@@ -44,7 +45,7 @@ class StoreStatus(IntEnum):
     OUT_OF_RESOURCES = 0xA700
 
 
-class NoRoomError(Exception):
+class NoRoomError(SonoEyeError):
     """The sender keeps its image, and is told why."""
 
 

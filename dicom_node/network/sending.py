@@ -8,7 +8,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import AE, build_context, evt
 from pynetdicom.association import Association
 from pynetdicom.events import Event
@@ -20,6 +20,7 @@ from dicom_node.network.commitment import Commitment, ask_commitment, read_commi
 from dicom_node.network.peers import Destination
 from dicom_node.network.transport import LONGEST_PDU, harden
 from dicom_node.results.forms import Reference
+from sonoeye_runtime.errors import SonoEyeError
 
 _PROCESSING_FAILURE, _DUPLICATE, _RESOURCE_LIMIT = 0x0110, 0x0111, 0x0213
 _OUT_OF_RESOURCES = range(0xA700, 0xA800)
@@ -27,7 +28,7 @@ _REPORT_SECONDS = 2
 """How long to keep the association open for a commitment; it may also come on a new one."""
 
 
-class UnreachableError(Exception):
+class UnreachableError(SonoEyeError):
     pass
 
 
@@ -60,8 +61,9 @@ def associated(
     contexts: list[PresentationContext],
     handlers: Sequence[Any] = (),
     roles: Sequence[Any] = (),
+    needs: UID | None = None,
 ) -> Iterator[Association]:
-    """It may come back without being established, if every context was refused."""
+    """Unless it `needs` a class, it may come back unestablished, with every context refused."""
     ae, timeout = AE(calling), destination.timeout_seconds
     ae.connection_timeout = ae.acse_timeout = ae.dimse_timeout = ae.network_timeout = timeout
     opened = evt.EVT_CONN_OPEN, lambda event: harden(event.assoc, timeout)
@@ -85,14 +87,18 @@ def associated(
     if not association.is_established and not association.rejected_contexts:
         raise UnreachableError(f"no DICOM answer from {host}:{destination.port}")
     try:
+        if needs and all(c.abstract_syntax != needs for c in association.accepted_contexts):
+            raise UnreachableError(f"it does not offer {needs.name}")
         yield association
     finally:
         association.release()
 
 
 def echo(destination: Destination, calling: str) -> None:
-    with associated(destination, calling, contexts_for([Verification])) as association:
-        if not association.is_established or association.send_c_echo().get("Status") != 0:
+    with associated(
+        destination, calling, contexts_for([Verification]), needs=Verification
+    ) as association:
+        if association.send_c_echo().get("Status") != 0:
             raise UnreachableError("it does not answer C-ECHO")
 
 
@@ -135,7 +141,10 @@ def request_commitment(
         committed(read_commitment(event))
         return 0, None
 
-    contexts, handler = contexts_for([StorageCommitmentPushModel]), (evt.EVT_N_EVENT_REPORT, reported)
+    contexts, handler = (
+        contexts_for([StorageCommitmentPushModel]),
+        (evt.EVT_N_EVENT_REPORT, reported),
+    )
     with associated(destination, calling, contexts, [handler]) as association:
         if not association.is_established or not ask_commitment(association, transaction, sent):
             raise UnreachableError("it does not take requests for storage commitment")

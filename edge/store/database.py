@@ -12,13 +12,15 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
+from sonoeye_runtime.errors import SonoEyeError
+
 FORMAT = 1
 DATABASE = "sonoeye.db"
 
 Row = sqlite3.Row
 
 
-class StoreError(Exception):
+class StoreError(SonoEyeError):
     pass
 
 
@@ -43,11 +45,18 @@ class Store:
     def _prepare(self) -> None:
         if (found := self.value("PRAGMA user_version")) > FORMAT:
             raise StoreError(f"{self.folder} has store format {found}: upgrade sonoeye-edge")
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
+        for pragma in (
+            "journal_mode=WAL",
+            "synchronous=FULL",
+            "foreign_keys=ON",
+            "secure_delete=ON",
+        ):
             self.rows(f"PRAGMA {pragma}")
         if not found:
             schema = (files(__package__) / "schema.sql").read_text("utf-8")
-            self._db.executescript(f"BEGIN IMMEDIATE; {schema} PRAGMA user_version={FORMAT}; COMMIT")
+            self._db.executescript(
+                f"BEGIN IMMEDIATE; {schema} PRAGMA user_version={FORMAT}; COMMIT"
+            )
             _sync_folder(self.folder)
             _sync_folder(self.folder.parent)
 
@@ -88,7 +97,9 @@ class Store:
         return int(self.value(query, *columns.values()))
 
     def audit(self, exam: str | None, actor: str, action: str, detail: str = "") -> None:
-        self.insert("audit", at=time.time(), exam_id=exam, actor=actor, action=action, detail=detail)
+        self.insert(
+            "audit", at=time.time(), exam_id=exam, actor=actor, action=action, detail=detail
+        )
 
     @contextmanager
     def writing(self, contents: Sequence[bytes]) -> Iterator[list[str]]:

@@ -54,7 +54,9 @@ class Intake:
                     superseded = self._record(header, content, name, caller)
                 self.db.delete(superseded)
         except (OSError, sqlite3.Error) as error:
-            raise NoRoomError(f"it cannot be stored: {getattr(error, 'strerror', error)}") from error
+            raise NoRoomError(
+                f"it cannot be stored: {getattr(error, 'strerror', error)}"
+            ) from error
         self.wake()
 
     def association_ended(self, caller: Caller) -> None:

@@ -123,7 +123,9 @@ class Queue:
                WHERE own.exam_id = ? AND exams.id != own.exam_id""",
             exam["id"],
         )
-        reasons = [Reason.UNPLACED] * len(unplaced) + [Reason.TOO_LARGE] * (count >= limits.EXAM_IMAGES)
+        reasons = [Reason.UNPLACED] * len(unplaced) + [Reason.TOO_LARGE] * (
+            count >= limits.EXAM_IMAGES
+        )
         return [CaseImage("", Header(), Scores(left_out=reason)) for reason in reasons]
 
     def finish(
@@ -175,7 +177,9 @@ class Queue:
             if (self.db.value(query, exam) or 0) < MOST_TRIES:
                 return False
             stale = {"outcome": None, "status": None, "tier": None}
-            advance(self.db, exam, Event.GAVE_UP, failure=reason, urgency=NEEDS_THE_OPERATOR, **stale)
+            advance(
+                self.db, exam, Event.GAVE_UP, failure=reason, urgency=NEEDS_THE_OPERATOR, **stale
+            )
             self.db.audit(exam, "node", "set aside", reason)
         return True
 

@@ -51,7 +51,9 @@ def _purge_one(db: Store, before: float) -> bool:
 
 
 def files_of(db: Store, exam: str) -> list[str | None]:
-    query = "SELECT file FROM images WHERE exam_id = ? UNION SELECT file FROM results WHERE exam_id = ?"
+    query = (
+        "SELECT file FROM images WHERE exam_id = ? UNION SELECT file FROM results WHERE exam_id = ?"
+    )
     return db.column(query, exam, exam)
 
 

@@ -3,18 +3,16 @@
 import re
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import cv2
 import numpy as np
 
 from sonoeye_runtime.arrays import Pixels
 from sonoeye_runtime.box import Box
+from sonoeye_runtime.pictures.fonts import cjk_font, needs_cjk
 
 Colour = tuple[int, int, int]
 
-_FONT_FOLDERS = ("/usr/share/fonts", "/usr/local/share/fonts")
-_LAST_BUILT_IN = "\u052f"  # OpenCV's own font has Latin and Cyrillic
 _WORD = re.compile(r"[\0-\u052f]+?(?: |$|(?=[^\0-\u052f]))|.[，。；：）、]*")
 _LEADING = 1.4
 
@@ -42,22 +40,12 @@ class Picture:
 
 
 @cache
-def cjk_font() -> Path | None:
-    found = (p for folder in _FONT_FOLDERS for p in Path(folder).rglob("NotoSansCJK*Regular.*"))
-    return next(found, None)
-
-
-def can_draw(text: str) -> bool:
-    return max(text, default="") <= _LAST_BUILT_IN or cjk_font() is not None
-
-
-@cache
 def _face(*, cjk: bool) -> cv2.FontFace:
-    return cv2.FontFace(str(cjk and cjk_font() or "sans"))
+    return cv2.FontFace(str(cjk_font() or "sans") if cjk else "sans")
 
 
 def _font(text: str) -> cv2.FontFace:
-    return _face(cjk=max(text, default="") > _LAST_BUILT_IN)
+    return _face(cjk=needs_cjk(text))
 
 
 class Canvas:

@@ -8,10 +8,10 @@ import numpy as np
 
 from sonoeye_runtime.arrays import Floats, Pixels
 from sonoeye_runtime.assessment import Assessment, Finding
+from sonoeye_runtime.box import Box
 from sonoeye_runtime.categories import CATEGORIES, Eye
 from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.pictures.canvas import Canvas, Picture, Style
-from sonoeye_runtime.box import Box
 from sonoeye_runtime.report import Report
 from sonoeye_runtime.scores import COLUMN, ScoredFrame, ScoredImage
 

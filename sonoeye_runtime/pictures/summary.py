@@ -6,9 +6,10 @@ import cv2
 
 from sonoeye_runtime.arrays import Pixels
 from sonoeye_runtime.assessment import EyeAssessment
-from sonoeye_runtime.categories import Eye
-from sonoeye_runtime.pictures.canvas import Canvas, Colour, Picture, Style, can_draw
 from sonoeye_runtime.box import Box
+from sonoeye_runtime.categories import Eye
+from sonoeye_runtime.pictures.canvas import Canvas, Colour, Picture, Style
+from sonoeye_runtime.pictures.fonts import can_draw
 from sonoeye_runtime.report import Report
 
 TIER_COLOURS: dict[int | None, Colour] = {
@@ -34,10 +35,7 @@ def summary_page(
     page.text("   ".join(part for part in patient if part and can_draw(part)), 16, _INK)
     page.text(report.stamp, 14, _GREY)
     page.space(14)
-    # An eye in doubt sets the tone when it may hold something worse than the exam's tier.
-    doubted = any(eye.doubt for eye in report.assessment.most_urgent_first[:1])
-    colour = TIER_COLOURS[None if doubted else report.assessment.tier]
-    page.band(report.headline, 25, _WHITE, colour, padding=14)
+    page.band(report.headline, 25, _WHITE, TIER_COLOURS[report.tone], padding=14)
     for line in report.history:
         page.space(8)
         page.text(line, 16, _INK, 600)

@@ -9,13 +9,13 @@ from typing import TypeVar
 
 from sonoeye_runtime.categories import CATEGORIES, NORMAL, TUMOR_SUBTYPES, Eye
 from sonoeye_training.datasets.samples import (
+    UNCATEGORISED,
     DataError,
     DataSet,
     Labels,
     Sample,
     as_id,
     ordered,
-    UNCATEGORISED,
 )
 from sonoeye_training.datasets.tables import read_table
 

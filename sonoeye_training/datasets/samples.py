@@ -3,12 +3,13 @@
 import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from sonoeye_runtime.categories import CATEGORIES, NORMAL, Eye, by_rank
+from sonoeye_runtime.errors import SonoEyeError
 from sonoeye_training.tokenizer import standardise
 
 UNCATEGORISED = "uncategorised"
@@ -18,7 +19,7 @@ Labels = tuple[str, ...]
 """Category ids by rank. Just `normal` for a normal image or eye; empty when not labelled."""
 
 
-class DataError(Exception):
+class DataError(SonoEyeError):
     @classmethod
     def check(cls, faults: Sequence[str]) -> None:
         if faults:
@@ -58,11 +59,16 @@ class DataSet:
             digest.update(repr((sample.file, sample.patient, size)).encode())
         return digest.hexdigest()
 
+    def visits(self) -> list[list[int]]:
+        return self._grouped(lambda sample: (sample.patient, sample.study))
+
     def eyes(self) -> list[list[int]]:
-        """Indices of the samples of each eye at each visit."""
+        return self._grouped(lambda sample: (sample.patient, sample.study, sample.eye))
+
+    def _grouped(self, key: Callable[[Sample], object]) -> list[list[int]]:
         groups = defaultdict(list)
         for index, sample in enumerate(self.samples):
-            groups[sample.patient, sample.study, sample.eye].append(index)
+            groups[key(sample)].append(index)
         return list(groups.values())
 
     def eye_labels(self, indices: Iterable[int]) -> Labels:

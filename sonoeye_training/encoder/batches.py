@@ -8,12 +8,12 @@ import torch
 from numpy.typing import NDArray
 
 from sonoeye_runtime.categories import NORMAL, TUMOR, TUMOR_SUBTYPES
+from sonoeye_runtime.wording import Language
 from sonoeye_training.datasets.frame_store import FrameStore
 from sonoeye_training.datasets.samples import DataSet, Sample
 from sonoeye_training.encoder.augment import augment
 from sonoeye_training.encoder.losses import Batch, label_row
 from sonoeye_training.encoder.text import TextEncoder
-from sonoeye_runtime.wording import Language
 from sonoeye_training.tokenizer import standardise
 
 _NO_SUBTYPE = -100  # the target that cross_entropy ignores

@@ -84,7 +84,9 @@ def fit_heads(encoders: Encoders, dataset: DataSet, roles: list[Role], recipe: R
     def bags(eyes: list[_Eye]) -> list[Bag]:
         return [Bag(classifier(embedded(eye.summaries)), eye.labels, eye.age) for eye in eyes]
 
-    unseen, validating = (_eyes(encoders, dataset, roles, r) for r in (Role.ATTNMIL, Role.VALIDATION))
+    unseen, validating = (
+        _eyes(encoders, dataset, roles, r) for r in (Role.ATTNMIL, Role.VALIDATION)
+    )
     attnmil, by_age = train_attnmil(bags(unseen), categories[:-1], recipe.seed)
     screening, validation = validate(bags(validating), recipe.sensitivity)
     distances = defaultdict(list)
@@ -95,7 +97,15 @@ def fit_heads(encoders: Encoders, dataset: DataSet, roles: list[Role], recipe: R
     limit = novelty_threshold([torch.stack(group) for group in distances.values()])
     thresholds = Thresholds(screening=screening, novelty=limit, findings=by_age)
     return Heads(
-        categories, subtypes, classifier, subtyper, novelty, attnmil, prompts, thresholds, validation
+        categories,
+        subtypes,
+        classifier,
+        subtyper,
+        novelty,
+        attnmil,
+        prompts,
+        thresholds,
+        validation,
     )
 
 

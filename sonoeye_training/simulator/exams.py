@@ -9,12 +9,13 @@ import numpy as np
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import UID, ExplicitVRLittleEndian, UltrasoundImageStorage
 
+from dicom_node.regions import region_item
 from sonoeye_runtime.arrays import Flags
 from sonoeye_runtime.categories import Eye
 from sonoeye_training.simulator.acoustics import insonate
 from sonoeye_training.simulator.cohort import Patient, SimulatedEye, View, draw_patient
 from sonoeye_training.simulator.lesions import phantom
-from sonoeye_training.simulator.screen import Scanner, display, draw_scanner
+from sonoeye_training.simulator.screen import display, draw_scanner
 
 _FIRST_VISIT = datetime(2026, 1, 5, 8)
 
@@ -54,7 +55,9 @@ def examine(patient: Patient) -> Iterator[Scan]:
             dataset = _study(patient, visit, visit - timedelta(days=days_old))
             _place_in_series(dataset, eye.side, index + 1 if series_per_eye else None, number)
             if states_region:
-                dataset.SequenceOfUltrasoundRegions = [_tissue_region(scanner)]
+                dataset.SequenceOfUltrasoundRegions = [
+                    region_item(scanner.region, scanner.mm_per_pixel)
+                ]
             colour = "RGB" if scanner.shows_trace else "MONOCHROME2"
             dataset.set_pixel_data(screen.pixels, colour, 8, generate_instance_uid=False)
             yield Scan(eye, view, dataset, screen.masks)
@@ -99,15 +102,3 @@ def _place_in_series(dataset: Dataset, side: Eye, own_series: int | None, number
     dataset.InstanceNumber = number
     dataset.SOPInstanceUID = _uid(dataset.PatientID, dataset.SeriesNumber, number)
     setattr(dataset, "Laterality" if own_series else "ImageLaterality", side[0].upper())
-
-
-def _tissue_region(scanner: Scanner) -> Dataset:
-    box, region = scanner.region, Dataset()
-    region.RegionSpatialFormat = 1  # two-dimensional
-    region.RegionDataType = 1  # tissue
-    region.RegionFlags = 2  # scaling protected
-    region.RegionLocationMinX0, region.RegionLocationMinY0 = box.left, box.top
-    region.RegionLocationMaxX1, region.RegionLocationMaxY1 = box.right - 1, box.bottom - 1
-    region.PhysicalUnitsXDirection = region.PhysicalUnitsYDirection = 3  # centimetres
-    region.PhysicalDeltaX = region.PhysicalDeltaY = scanner.mm_per_pixel / 10
-    return region

@@ -1,0 +1,108 @@
+"""Finds earlier ultrasound studies in an archive, and fetches them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import date
+
+from pydicom.dataset import Dataset
+from pynetdicom import build_context, build_role, evt
+from pynetdicom.events import Event
+from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind as Find
+from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelGet as Get
+from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelMove as Move
+from pynetdicom.status import code_to_category
+
+from dicom_node.accepted import CAPTURE_CLASSES, STILL_SYNTAXES, SYNTAXES, ULTRASOUND_CLASSES
+from dicom_node.attributes import text
+from dicom_node.header import MODEL_NAME
+from dicom_node.network.listener import Caller, NoRoomError, Receiver, StoreStatus
+from dicom_node.network.peers import Destination
+from dicom_node.network.sending import UnreachableError, associated, contexts_for
+
+
+@dataclass(frozen=True)
+class Query:
+    patient_id: str = ""
+    accession: str = ""
+    since: date | None = None
+    until: date | None = None
+
+
+@dataclass(frozen=True)
+class Archive:
+    peer: Destination
+    calling: str
+
+    def studies(self, query: Query) -> list[str]:
+        days = [f"{day:%Y%m%d}" if day else "" for day in (query.since, query.until)]
+        exact = {"PatientID": query.patient_id, "AccessionNumber": query.accession}
+        keys = {"StudyDate": "-".join(days) if any(days) else "", "ModalitiesInStudy": "US"}
+        # To an archive, * and ? in an id are wildcards, and case may not matter.
+        return [
+            text(study, "StudyInstanceUID")
+            for study in self._find(_identifier("STUDY", StudyInstanceUID="", **keys, **exact))
+            if all(text(study, key) == wanted for key, wanted in exact.items() if wanted)
+        ]
+
+    def move(self, study: str) -> None:
+        """To the node's listener, which the archive must know by its AE title."""
+        with associated(self.peer, self.calling, contexts_for([Move]), needs=Move) as association:
+            for series in self._series(study):
+                list(_answers(association.send_c_move(series, self.calling, Move)))
+
+    def get(self, study: str, receiver: Receiver) -> None:
+        caller = Caller(self.peer.ae_title, self.peer.host or "")
+
+        def store(event: Event) -> int:
+            try:
+                receiver.store(event.encoded_dataset(), caller)
+            except NoRoomError:
+                return StoreStatus.OUT_OF_RESOURCES
+            return StoreStatus.SUCCESS
+
+        # A context for each syntax, so that nothing is transcoded; an association holds 128.
+        usual = (*ULTRASOUND_CLASSES, CAPTURE_CLASSES[0])
+        contexts = [build_context(uid, syntax) for uid in usual for syntax in SYNTAXES]
+        contexts += [build_context(uid, list(STILL_SYNTAXES)) for uid in CAPTURE_CLASSES[1:]]
+        roles = [build_role(uid, scp_role=True) for uid in (*ULTRASOUND_CLASSES, *CAPTURE_CLASSES)]
+        contexts += contexts_for([Get])
+        handlers = [(evt.EVT_C_STORE, store)]
+        with associated(
+            self.peer, self.calling, contexts, handlers, roles, needs=Get
+        ) as association:
+            for series in self._series(study):
+                list(_answers(association.send_c_get(series, Get)))
+        receiver.association_ended(caller)
+
+    def _series(self, study: str) -> list[Dataset]:
+        keys = dict.fromkeys(("SeriesInstanceUID", "Modality", "SeriesDescription"), "")
+        return [
+            _identifier(
+                "SERIES", StudyInstanceUID=study, SeriesInstanceUID=series.SeriesInstanceUID
+            )
+            for series in self._find(_identifier("SERIES", StudyInstanceUID=study, **keys))
+            if text(series, "Modality") in ("US", "OT", "SC", "")
+            and f"{MODEL_NAME} summary" not in text(series, "SeriesDescription")
+        ]
+
+    def _find(self, identifier: Dataset) -> list[Dataset]:
+        with associated(self.peer, self.calling, contexts_for([Find]), needs=Find) as association:
+            return list(_answers(association.send_c_find(identifier, Find)))
+
+
+def _identifier(level: str, **keys: str) -> Dataset:
+    identifier = Dataset()
+    identifier.update({"QueryRetrieveLevel": level, **keys})
+    if not "".join(keys.values()).isascii():
+        identifier.SpecificCharacterSet = "ISO_IR 192"
+    return identifier
+
+
+def _answers(responses: Iterable[tuple[Dataset, Dataset | None]]) -> Iterator[Dataset]:
+    for status, found in responses:
+        if (code := status.get("Status")) is None:
+            raise UnreachableError("the archive broke off, or did not answer in time")
+        if code_to_category(code) not in ("Pending", "Success"):
+            raise UnreachableError(f"the archive answered with status 0x{code:04X}")
+        if found:
+            yield found

@@ -1,0 +1,133 @@
+"""What `doctor` looks at, and how it says to mend each fault."""
+
+import socket
+import ssl
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+
+from cryptography import x509
+
+from dicom_node.network.peers import Destination, Tls
+from dicom_node.network.sending import echo
+from dicom_node.network.stow import ping
+from edge.settings import Settings, is_loopback
+from edge.store.database import Store, StoreError
+from edge.store.intake import Intake
+from engines.selection import open_engine
+from sonoeye_runtime.bundle import open_bundle
+from sonoeye_runtime.errors import SonoEyeError
+
+_SOON = timedelta(days=30)
+
+
+class Level(StrEnum):
+    OK = "ok"
+    NOTE = "note"
+    FAULT = "FAULT"
+
+
+Verdict = tuple[Level, str]
+
+
+def check_up(settings: Settings) -> Iterator[tuple[Level, str, str]]:
+    console, title = settings.console, settings.listener.ae_title
+    checks: list[tuple[str, Callable[[], Verdict], str]] = [
+        ("wording", partial(_wording, settings), "correct [reports]"),
+        ("data folder", partial(_data_folder, settings), "correct data_dir, or who owns it"),
+        ("ports", partial(_ports, settings), "stop what uses it, or change host or port"),
+        ("bundle", partial(_bundle, settings), "correct [model] path"),
+        ("engine", partial(_engine, settings), 'mend the driver or bundle, or set engine = "cpu"'),
+    ]
+    renew = "give a current PEM certificate, its own key, and the authority's certificate"
+    owners = {"listener": settings.listener.tls} | {d.name: d.tls for d in settings.destinations}
+    checks += [(f"{name} TLS", partial(_tls, tls), renew) for name, tls in owners.items() if tls]
+    if console.certificate and console.key:
+        checks.append(
+            ("console TLS", partial(_certificate, console.certificate, console.key), renew)
+        )
+    for peer in settings.destinations:
+        advice = f"check its address, and that it is running and lets {title} in"
+        checks.append((f"destination {peer.name}", partial(_destination, peer, title), advice))
+
+    yield Level.OK, "settings", "valid"
+    for subject, check, advice in checks:
+        try:
+            level, text = check()
+        except (SonoEyeError, OSError, ValueError) as error:
+            level, text = Level.FAULT, f"{error}. To mend it: {advice}"
+        yield level, subject, text
+    if not settings.destinations:
+        yield Level.NOTE, "destinations", "none, so results stay on the node: add [[destinations]]"
+    if not is_loopback(console.host) and not console.certificate:
+        yield Level.NOTE, "console", "its password travels in clear: set certificate and key"
+
+
+def _wording(settings: Settings) -> Verdict:
+    return Level.OK, settings.reports.words().language
+
+
+def _data_folder(settings: Settings) -> Verdict:
+    db = Store(settings.data_dir)
+    if not Intake(db, settings).has_room:
+        return Level.FAULT, "its disk is below least_free_mb: free some space, or lower keep_days"
+    if (damage := db.value("PRAGMA quick_check")) != "ok":
+        return Level.FAULT, f"the database is damaged ({damage}): restore it, or use a new folder"
+    return Level.OK, str(settings.data_dir)
+
+
+def _ports(settings: Settings) -> Verdict:
+    db = Store(settings.data_dir)
+    try:
+        db.claim()
+    except StoreError:
+        return Level.OK, "in use by the running node"
+    finally:
+        db.close()
+    for part in (settings.listener, settings.console):
+        family = socket.AF_INET6 if ":" in part.host else socket.AF_INET
+        socket.create_server((part.host, part.port), family=family).close()
+    return Level.OK, f"{settings.listener.port} and {settings.console.port} are free"
+
+
+def _bundle(settings: Settings) -> Verdict:
+    manifest = open_bundle(settings.model.path).manifest
+    name = f"{manifest.name} {manifest.version}"
+    if manifest.simulated:
+        return (
+            Level.NOTE,
+            f"{name} is simulated and assesses no real scan: train one, for [model] path",
+        )
+    if missing := manifest.cannot_rule_out:
+        return Level.NOTE, f"{name} cannot rule out {len(missing)} findings, so gives no Eye-RADS 1"
+    return Level.OK, name
+
+
+def _engine(settings: Settings) -> Verdict:
+    bundle = open_bundle(settings.model.path)
+    engine = open_engine(bundle, settings.model.engine, settings.data_dir / "engines")
+    text = f"{engine.name} passes the probes"
+    return (Level.NOTE, f"{text}; {engine.fallback}") if engine.fallback else (Level.OK, text)
+
+
+def _tls(tls: Tls) -> Verdict:
+    tls.context(server=True)
+    return _certificate(tls.certificate, tls.key)
+
+
+def _certificate(certificate: Path, key: Path) -> Verdict:
+    ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key)
+    until = x509.load_pem_x509_certificate(certificate.read_bytes()).not_valid_after_utc
+    if (left := until - datetime.now(UTC)) < timedelta(0):
+        raise ValueError(f"{certificate} expired on {until:%Y-%m-%d}")
+    return Level.NOTE if left < _SOON else Level.OK, f"valid until {until:%Y-%m-%d}"
+
+
+def _destination(peer: Destination, calling: str) -> Verdict:
+    if peer.url:
+        ping(peer)
+    else:
+        echo(peer, calling)
+    return Level.OK, "answers"

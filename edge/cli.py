@@ -1,0 +1,43 @@
+"""The `sonoeye-edge` command."""
+
+import sys
+
+import typer
+
+from edge.commands import analyze, appliance, demo, exams, model, pull, serve, training
+from sonoeye_runtime.errors import SonoEyeError
+
+_TRAINING_MODULES = {"accelerate", "matplotlib", "scipy", "sklearn", "torch", "transformers"}
+
+app = typer.Typer(
+    help="Reads ophthalmic B-scans and returns Eye-RADS reports to the PACS.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    *(demo.demo, serve.serve, analyze.analyze, analyze.inspect),
+    *(training.simulate, training.train, training.evaluate),
+    *(appliance.init, appliance.doctor, pull.pull),
+):
+    app.command()(command)
+app.add_typer(model.app, name="model")
+app.add_typer(exams.app, name="exams")
+
+
+def main() -> None:
+    try:
+        app()
+    except SonoEyeError as error:
+        _fail(str(error), error.exit_status)
+    except OSError as error:
+        _fail(str(error), 1)
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAINING_MODULES:
+            raise
+        _fail(f"this command needs {error.name}: install sonoeye-edge with its [train] extra", 1)
+
+
+def _fail(message: str, status: int) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,1 @@
+"""The pages that the node serves, with /healthz and /metrics."""

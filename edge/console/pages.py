@@ -1,0 +1,178 @@
+"""The console's routes."""
+
+import secrets
+import shutil
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import parse_qs
+
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request, Response
+from fastapi.responses import HTMLResponse, JSONResponse, RedirectResponse
+from fastapi.staticfiles import StaticFiles
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from edge.console.guard import Guard
+from edge.console.monitoring import Gauges
+from edge.console.thumbnails import best_frame, thumbnails
+from edge.node import Node
+from edge.store import overview
+from edge.store.actions import Actions
+from edge.store.database import Store
+from edge.store.records import scores_of
+from sonoeye_runtime.categories import FINDINGS, Eye
+from sonoeye_runtime.errors import SonoEyeError, WrongCallError
+from sonoeye_runtime.left_out import LeftOutError
+
+_PAGE = 50
+
+router = APIRouter()
+
+
+class Site:
+    def __init__(self, node: Node) -> None:
+        self.node, self.guard = node, Guard(node.settings.console)
+        # Its own connection, so that no page makes a scanner wait.
+        self.db, self.words = Store(node.settings.data_dir), node.settings.reports.words()
+        self.exams = overview.Exams(self.db, self.words)
+        self._templates = Environment(
+            loader=PackageLoader("edge.console"), autoescape=True, undefined=StrictUndefined
+        )
+        self._templates.filters["moment"] = overview.moment
+
+    def page(self, name: str, status: int = 200, /, **values: object) -> HTMLResponse:
+        serving = self.node.assessor.serving
+        shared = {"words": self.words, "token": self.guard.token, "serving": serving}
+        return HTMLResponse(
+            self._templates.get_template(f"{name}.html").render(shared | values), status
+        )
+
+
+def build_app(node: Node) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.state.site = site = Site(node)
+    app.middleware("http")(site.guard.__call__)
+    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"))
+    app.include_router(router)
+    node.metrics.registry.register(Gauges(node))
+
+    @app.exception_handler(SonoEyeError)
+    def explain(_: Request, error: SonoEyeError) -> Response:
+        return site.page("refusal", 404 if isinstance(error, WrongCallError) else 409, error=error)
+
+    return app
+
+
+async def _site(request: Request) -> Site:
+    site: Site = request.app.state.site
+    return site
+
+
+async def _form(request: Request) -> dict[str, list[str]]:
+    form, site = parse_qs((await request.body()).decode("latin-1")), await _site(request)
+    if not secrets.compare_digest(form.get("token", [""])[0].encode(), site.guard.token.encode()):
+        raise HTTPException(403, "The form is not the console's, or is stale: reload the page.")
+    return form
+
+
+Here = Annotated[Site, Depends(_site)]
+Form = Annotated[dict[str, list[str]], Depends(_form)]
+
+
+@router.get("/")
+def worklist(
+    site: Here,
+    q: Annotated[str, Query(max_length=200)] = "",
+    page: Annotated[int, Query(ge=1, le=10**6)] = 1,
+) -> Response:
+    exams = site.exams.page(q, (page - 1) * _PAGE, _PAGE + 1)
+    return site.page("worklist", exams=exams[:_PAGE], q=q, page=page, more=len(exams) > _PAGE)
+
+
+@router.get("/exams/{id}")
+def exam_page(site: Here, id: str) -> Response:
+    exam, images = site.exams.one(id), site.exams.images(id)
+    reviews = site.db.rows("SELECT * FROM reviews WHERE exam_id = ?", id)
+    return site.page(
+        "exam",
+        exam=exam,
+        thumbnails=thumbnails(images, exam.report),
+        last_image=max((image["id"] for image in images), default=0),
+        reviews={review["eye"]: review for review in reviews},
+        revisions=site.exams.revisions(id),
+        deliveries=site.exams.deliveries(id),
+        trail=site.exams.trail(id),
+        findings=FINDINGS,
+    )
+
+
+@router.get("/exams/{id}/images/{image}")
+def image(site: Here, id: str, image: int, finding: str = "", heat: bool = False) -> Response:
+    rows = [row for row in site.exams.images(id) if row["id"] == image and row["file"]]
+    # An image that killed the worker once must not be shown to it again by a page.
+    if not rows or not rows[0]["bundle"] or finding not in ("", *FINDINGS):
+        raise HTTPException(404)
+    path, frame = site.db.objects / rows[0]["file"], best_frame(scores_of(rows[0]), finding)
+    try:
+        png = site.node.assessor.worker.preview(path, frame, finding if heat else None)
+    except LeftOutError:
+        raise HTTPException(404) from None
+    return Response(png, media_type="image/png")
+
+
+@router.post("/exams/{id}/review")
+def review(site: Here, request: Request, form: Form, id: str) -> Response:
+    try:
+        eye, side, seen = Eye(form["eye"][0]), Eye(form["side"][0]), int(form["last_image"][0])
+    except (KeyError, ValueError):
+        raise HTTPException(400) from None
+    findings = [name for name in form.get("finding", []) if name in FINDINGS]
+    Actions(site.db, request.state.actor).review(id, eye, side, findings, seen)
+    return RedirectResponse(f"/exams/{id}#{eye}", 303)
+
+
+@router.post("/exams/{id}/{action}")
+def act(site: Here, request: Request, _: Form, id: str, action: str) -> Response:
+    actions = Actions(site.db, request.state.actor)
+    match action:
+        case "resend":
+            actions.resend(id, site.node.settings.destinations)
+        case "reassess":
+            actions.reassess(id)
+        case "release":
+            actions.release(id)
+        case "read":
+            actions.mark_read(id)
+        case _:
+            raise HTTPException(404)
+    site.node.wake()
+    return RedirectResponse("/" if action == "read" else f"/exams/{id}", 303)
+
+
+@router.get("/status")
+def status(site: Here) -> Response:
+    db = site.db
+    return site.page(
+        "status",
+        health=site.node.health(),
+        settings=site.node.settings,
+        disk=shutil.disk_usage(db.folder),
+        counts=overview.exam_counts(db),
+        senders={row["sender"]: row for row in overview.senders_today(db)},
+        owed=overview.undelivered(db),
+        agreement=overview.agreement(db),
+    )
+
+
+@router.get("/healthz")
+def healthz(site: Here) -> Response:
+    checks = site.node.health()
+    ok = all(check.ok for check in checks.values())
+    return JSONResponse(
+        {"ok": ok} | {n: vars(check) for n, check in checks.items()}, 200 if ok else 503
+    )
+
+
+@router.get("/metrics")
+def metrics(site: Here) -> Response:
+    return Response(generate_latest(site.node.metrics.registry), media_type=CONTENT_TYPE_LATEST)

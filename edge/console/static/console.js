@@ -1,0 +1,17 @@
+// Keeps each [data-live] part current. A part is replaced only when the node's version of it has
+// changed, so that an open review or a toggle is left alone.
+const served = new Map([...document.querySelectorAll("[data-live]")].map((e) => [e.id, e.innerHTML]));
+
+async function refresh() {
+  const answer = await fetch(location.pathname + location.search).catch(() => null);
+  document.getElementById("offline").hidden = Boolean(answer?.ok);
+  if (!answer?.ok) return;
+  const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
+  for (const [id, before] of served) {
+    const now = fresh.getElementById(id).innerHTML;
+    if (now !== before) document.getElementById(id).innerHTML = now;
+    served.set(id, now);
+  }
+}
+
+if (served.size) setInterval(() => document.hidden || refresh(), 3000);

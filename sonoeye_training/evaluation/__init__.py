@@ -1,0 +1,1 @@
+"""Scores what the serving path made of labelled data."""
