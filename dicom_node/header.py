@@ -17,8 +17,10 @@ from sonoeye_runtime.left_out import LeftOutError
 
 MANUFACTURER, MODEL_NAME = "sonoeye-edge", "SonoEye"
 
-_OTHER_MODALITIES = frozenset(
-    ["AR", "CR", "CT", "DOC", "DX", "ECG", "ES", "GM", "IOL", "KER", "LEN", "MG", "MR", "NM", "OAM", "OCT", "OP", "OPM", "OPT", "OPV", "PR", "PT", "RF", "SM", "SR", "SRF", "VA", "XA", "XC"]
+_OTHER_MODALITIES = (
+    *("AR", "CR", "CT", "DOC", "DX", "ECG", "ES", "GM", "IOL", "KER", "LEN", "MG", "MR", "NM"),
+    *("OAM", "OCT", "OP", "OPM", "OPT", "OPV", "PR", "PT", "RF", "SM", "SR", "SRF", "VA", "XA"),
+    "XC",
 )
 
 

@@ -23,10 +23,15 @@ log = logging.getLogger(__name__)
 
 class Assessor:
     def __init__(
-        self, db: Store, settings: Settings, metrics: Metrics, posted: Callable[[], None]
+        self,
+        db: Store,
+        settings: Settings,
+        metrics: Metrics,
+        posted: Callable[[], None],
+        start_worker: Callable[[Settings], Worker] = Worker,
     ) -> None:
         self._db, self._settings, self._metrics, self._posted = db, settings, metrics, posted
-        self.worker = Worker(settings)
+        self._start_worker, self.worker = start_worker, start_worker(settings)
         self.fault = ""
         self.stopped = False
         self._between_steps = threading.Lock()
@@ -38,7 +43,7 @@ class Assessor:
 
     def change_model(self, settings: Settings) -> Serving:
         """The old bundle serves until the new one has passed its probes, and if it does not."""
-        fresh = Worker(settings)
+        fresh = self._start_worker(settings)
         serving = fresh.ready()
         with self._between_steps:
             old, self.worker, self._settings = self.worker, fresh, settings
@@ -70,7 +75,7 @@ class Assessor:
 
     def _ready(self) -> tuple[Serving, Queue]:
         if not self.worker.alive:
-            self.worker = Worker(self._settings)
+            self.worker = self._start_worker(self._settings)
             self._metrics.restarts.inc()
         serving, self.fault = self.worker.ready(), ""
         if not self._queue or self._queue.bundle.checksum != serving.bundle.checksum:

@@ -13,8 +13,9 @@ from edge.pipeline import Pipeline
 from sonoeye_runtime.left_out import LeftOutError, Reason
 from sonoeye_runtime.scores import Scores
 
-_NEVER_IMAGES = frozenset(
-    [".csv", ".db", ".exe", ".htm", ".html", ".inf", ".ini", ".json", ".log", ".md", ".npz", ".pdf", ".toml", ".tsv", ".txt", ".xlsx", ".xml"]
+_NEVER_IMAGES = (
+    *(".csv", ".db", ".exe", ".htm", ".html", ".inf", ".ini", ".json", ".log", ".md", ".npz"),
+    *(".pdf", ".toml", ".tsv", ".txt", ".xlsx", ".xml"),
 )
 _FILES_AT_ONCE = 16
 

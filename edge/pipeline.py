@@ -27,9 +27,9 @@ from sonoeye_runtime.wording import Wording
 
 @dataclass(frozen=True)
 class _Prepared:
+    verdict: Scores
     inputs: tuple[tuple[int, Box, Pixels], ...] = ()
     """Each usable frame's number, its crop, and what the model sees of it."""
-    verdict: Scores = Scores()
 
 
 @dataclass(frozen=True)
@@ -66,19 +66,19 @@ class Pipeline:
         try:
             reading = read_frames(path)
         except LeftOutError as error:
-            return _Prepared(verdict=Scores(left_out=error.reason, detail=error.detail))
+            return _Prepared(Scores(left_out=error.reason, detail=error.detail))
         faults = [fault_of(frame.pixels, frame.crop) for frame in reading.frames]
         usable = [frame for frame, fault in zip(reading.frames, faults, strict=True) if not fault]
         if not usable:
             reason = Reason.UNREADABLE if reading.damaged else faults[0]
-            return _Prepared(verdict=Scores(left_out=reason))
+            return _Prepared(Scores(left_out=reason))
         if manifest.simulated and not reading.synthetic:
-            return _Prepared(verdict=Scores(left_out=Reason.NOT_SYNTHETIC))
+            return _Prepared(Scores(left_out=Reason.NOT_SYNTHETIC))
         size = manifest.preprocessing.image_size
         inputs = tuple((f.number, f.crop, model_input(f.pixels, f.crop, size)) for f in usable)
         digest = hashlib.sha256(b"".join(pixels.tobytes() for *_, pixels in inputs)).hexdigest()
         damage = Reason.PARTLY_READ if reading.damaged else None
-        return _Prepared(inputs, Scores(left_out=damage, digest=digest))
+        return _Prepared(Scores(left_out=damage, digest=digest), inputs)
 
     def report(self, case: Case) -> Report:
         manifest, images = self.engine.bundle.manifest, [image.scored for image in case.images]

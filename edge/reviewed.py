@@ -16,16 +16,17 @@ _OLDEST = 90
 """A greater age could identify a patient."""
 
 # A patient goes by the opaque id of their first exam, so that later exports agree with this one.
-_REVIEWED = """SELECT reviews.*, (
-                   SELECT id FROM exams AS first WHERE first.id = exams.id OR (first.patient_id != ''
-                   AND (first.patient_id, first.issuer) = (exams.patient_id, exams.issuer))
-                   ORDER BY received_at LIMIT 1) AS patient
-               FROM reviews JOIN exams ON exams.id = exam_id ORDER BY received_at, eye"""
+_REVIEWED = """
+    SELECT reviews.*, first_value(id) OVER patients AS patient
+    FROM exams LEFT JOIN reviews ON exams.id = exam_id
+    WINDOW patients AS (
+        PARTITION BY issuer, iif(patient_id = '', id, patient_id) ORDER BY received_at)"""
 
 
 def export_reviews(db: Store, folder: Path) -> int:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    rows = [row for review in db.rows(_REVIEWED) for row in _scans(db, review, folder)]
+    reviews = db.rows(f"SELECT * FROM ({_REVIEWED}) WHERE eye IS NOT NULL")
+    rows = [row for review in reviews for row in _scans(db, review, folder)]
     with (folder / "labels.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([_COLUMNS, *rows])
     return len(rows)

@@ -28,6 +28,13 @@ _PATHS = {"data_dir", "path", "wording", "certificate", "key", "authority"}
 _LEAST_PASSWORD = 12
 
 
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
 class Model(Section):
     path: Path | None = None
     engine: Choice = "auto"
@@ -116,13 +123,6 @@ class Settings(BaseSettings):
     @property
     def forms(self) -> set[Form]:
         return {form for peer in self.destinations for form in peer.forms} or set(DEFAULT_FORMS)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def load_settings(path: Path | None) -> Settings:

@@ -12,38 +12,58 @@ from sonoeye_runtime.box import Box
 from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.preprocessing import grey
 
-_SEARCH_SIZE = 256
+_SEARCH_SIZE = 192
 _ECHO = 14
 """Grey levels above the background."""
-_RING_DOWN = 0.2
+_RING_DOWN = 0.22
 """In air, the only echoes lie in this share of the depth, against the probe."""
-_FLOW = 0.002
-"""Share of the scan that solid red or blue must cover."""
+_SPECK = 0.002
+"""Share of the scan below which a patch is a logo or a marker."""
+_TRACE_BAND = 0.35
+_EVEN = 4
+"""Grey levels by which noise varies across the beam."""
 
 
 def fault_of(pixels: Pixels, crop: Box) -> Reason | None:
     step = max(1, round(max(crop.width, crop.height) / _SEARCH_SIZE))
-    scan = np.ascontiguousarray(crop.cut(pixels)[::step, ::step])
+    size = -(-crop.width // step), -(-crop.height // step)
+    scan = cv2.resize(crop.cut(pixels), size, interpolation=cv2.INTER_NEAREST)
     if scan.ndim == 3 and _shows_flow(scan):
         return Reason.DOPPLER
     smooth = cv2.medianBlur(grey(scan), 5)
     # The median is the black of the screen or the grey of the fan, unless tissue fills the frame.
-    echoes = _solid(cv2.absdiff(smooth, np.full_like(smooth, np.median(smooth))) > _ECHO, 3)
-    if not echoes.any():
+    background = float(np.median(smooth[::3, ::3]))
+    echoes, shadows = _solid(smooth > background + _ECHO), _solid(smooth < background - _ECHO)
+    if not echoes.any() and not shadows.any():
         return Reason.BLANK
-    return Reason.AIR if _hugs_one_edge(_solid(smooth > np.median(smooth) + _ECHO, 3)) else None
+    ringing = _hugs_one_edge(echoes) and not shadows.any()
+    return Reason.AIR if ringing or _is_only_bands(smooth) else None
 
 
-def _solid(mask: Pixels, thickness: int) -> Pixels:
-    """Without the thin things: traces, callipers and text."""
-    kernel = np.ones((thickness, thickness), np.uint8)
-    return cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, kernel)
+def _solid(mask: Pixels) -> Pixels:
+    """Without the thin and the small: traces, callipers and text."""
+    opened = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4), np.uint8))
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(opened)
+    kept = stats[:, cv2.CC_STAT_AREA] >= _SPECK * mask.size
+    kept[0] = False
+    return np.asarray(kept.astype(np.uint8).take(labels))
 
 
 def _shows_flow(scan: Pixels) -> bool:
     red, _, blue = cv2.split(scan)
-    vivid = cv2.absdiff(red, blue) > np.maximum(np.maximum(red, blue) * 0.7, 70)
-    return bool(_solid(vivid, 4).mean() > _FLOW)
+    colour, brightest = cv2.absdiff(red, blue), cv2.max(red, blue)
+    coloured, lit = colour > 40, brightest > 70
+    tinted = lit.mean() > 0.05 and coloured[lit].mean() > 0.9
+    if tinted or not coloured.any():
+        return False
+    flow = lit & (colour > brightest * 0.7)
+    # An A-scan is often filled in, but it runs the whole way along one edge.
+    for turns in range(4):
+        edge = np.rot90(coloured, turns)
+        band = slice(round(_TRACE_BAND * len(edge)))
+        if edge[band].any(axis=0).mean() > 0.7:
+            np.rot90(flow, turns)[band] = False
+    return bool(_solid(flow).any())
 
 
 def _hugs_one_edge(echoes: Pixels) -> bool:
@@ -51,3 +71,10 @@ def _hugs_one_edge(echoes: Pixels) -> bool:
     rows, columns = echoes.shape
     depths = (left + width) / columns, 1 - left / columns, (top + height) / rows, 1 - top / rows
     return bool(min(depths) < _RING_DOWN)
+
+
+def _is_only_bands(smooth: Pixels) -> bool:
+    """A linear probe in air rings in straight lines, with even noise below them."""
+    columns = smooth.shape[1]
+    middle = cv2.blur(smooth[:, columns // 3 : columns - columns // 3], (9, 9))
+    return bool(np.mean(middle.std(axis=1) < _EVEN) > 0.95)

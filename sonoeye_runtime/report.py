@@ -126,9 +126,10 @@ class Report:
         return self.words.say("tier", tier=result.tier, name=name)
 
     def action(self, eye: EyeAssessment) -> str:
+        """What the exam calls for, when this eye is its worst."""
         if eye.tier is None:
             return self.words.say("scan_again" if eye.status is Status.NOT_ASSESSED else "review")
-        same_day = [self.words.say("same_day")] if eye.same_day else []
+        same_day = [self.words.say("same_day")] * any(e.same_day for e in self.assessment.eyes)
         return self._joined([self.words.tiers[str(eye.tier)]["urgency"], *same_day])
 
     def reason(self, eye: EyeAssessment) -> str | None:

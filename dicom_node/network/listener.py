@@ -1,6 +1,7 @@
 """Answers C-ECHO and C-STORE, for the senders that may call."""
 
 import logging
+import math
 import socket
 import threading
 import time
@@ -8,7 +9,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from enum import IntEnum
+from enum import Enum, IntEnum
 from typing import Any, Protocol
 
 from pydicom.dataset import Dataset
@@ -32,11 +33,18 @@ CROWDED_IDLE_SECONDS = 10
 """At the limit of associations, one that has stored nothing for this long makes room."""
 
 _STORAGE = {*ULTRASOUND_CLASSES, *(c.abstract_syntax for c in AllStoragePresentationContexts)}
-_UNKNOWN_CALLER, _UNKNOWN_CALLED = (1, 1, 3), (1, 1, 7)
 
 register_uid(ULTRASOUND_CLASSES[2], "RetiredUltrasoundImage", StorageServiceClass)
 register_uid(ULTRASOUND_CLASSES[3], "RetiredUltrasoundMultiFrameImage", StorageServiceClass)
 log = logging.getLogger(__name__)
+
+
+class Rejection(Enum):
+    """Result, source and reason."""
+
+    UNKNOWN_CALLING_TITLE = 1, 1, 3
+    UNKNOWN_CALLED_TITLE = 1, 1, 7
+    TOO_MANY_ASSOCIATIONS = 2, 3, 2
 
 
 class StoreStatus(IntEnum):
@@ -68,6 +76,7 @@ class Receiver(Protocol):
 class _Connection:
     peer: socket.socket
     active_at: float = field(default_factory=time.monotonic)
+    associated: bool = False
     caller: Caller | None = None
     """Set once it is known to be a sender."""
     archive: Destination | None = None
@@ -91,7 +100,8 @@ class Listener:
         self._lock = threading.Lock()
         self._ae = ae = AE(ae_title)
         ae.add_supported_context(Verification)
-        ae.maximum_pdu_size, ae.maximum_associations = LONGEST_PDU, MOST_ASSOCIATIONS + 8
+        ae.maximum_pdu_size = LONGEST_PDU
+        ae.maximum_associations = 2**16  # its own count includes silent connections
         ae.acse_timeout, ae.network_timeout = REQUEST_SECONDS, IDLE_SECONDS
 
     def start(self, host: str, port: int) -> int:
@@ -132,11 +142,11 @@ class Listener:
         association, address = event.assoc, event.address[0]
         peer = harden(association, REQUEST_SECONDS)
         known = any(s.is_at(address) for s in self._senders) or self._archives_at(address)
-        if (self._senders and not known) or not self._make_room():
-            log.warning("refused a connection from %s: not listed, or no room", address)
+        if self._senders and not known:
+            log.warning("refused a connection from %s, which is no sender's address", address)
             _hang_up(peer)
-            association.acse_timeout = 0.01
             return
+        self._make_room(associated=False)
         # pynetdicom would shake hands in its one accepting thread, where a silent peer blocks all.
         if self._tls:
             peer = self._tls.wrap_socket(peer, server_side=True, do_handshake_on_connect=False)
@@ -149,13 +159,15 @@ class Listener:
             log.warning("refused a connection from %s: TLS failed: %s", address, error)
             _hang_up(peer)
 
-    def _make_room(self) -> bool:
-        if len(connections := self._open()) < MOST_ASSOCIATIONS:
+    def _make_room(self, *, associated: bool) -> bool:
+        """Among associations, or among connections that have not yet asked for one."""
+        others = [c for c in self._open() if c.associated == associated]
+        if len(others) < MOST_ASSOCIATIONS:
             return True
-        # A connection that never asked for an association goes first.
-        idlest = min(connections, key=lambda c: (c.caller is not None, c.active_at))
-        if idlest.caller and time.monotonic() - idlest.active_at < CROWDED_IDLE_SECONDS:
-            return len(connections) < self._ae.maximum_associations + 8  # rejected as transient
+        idlest = min(others, key=lambda connection: connection.active_at)
+        if associated and time.monotonic() - idlest.active_at < CROWDED_IDLE_SECONDS:
+            return False
+        idlest.active_at = math.inf  # so that the next caller does not count on the same place
         _hang_up(idlest.peer)
         return True
 
@@ -175,13 +187,21 @@ class Listener:
         sender = next((s for s in self._senders if s.ae_title == title and s.is_at(address)), None)
         archive = next((a for a in self._archives_at(address) if a.ae_title == title), None)
         may_send = bool(sender) or not self._senders
-        if called != self._ae.ae_title or not (may_send or archive):
-            log.warning("refused %r at %s, calling %r", title, address, called)
-            wrong_title = called != self._ae.ae_title
-            association.acse.send_reject(*(_UNKNOWN_CALLED if wrong_title else _UNKNOWN_CALLER))
+        rejection = None
+        if called != self._ae.ae_title:
+            rejection = Rejection.UNKNOWN_CALLED_TITLE
+        elif not (may_send or archive):
+            rejection = Rejection.UNKNOWN_CALLING_TITLE
+        elif not self._make_room(associated=True):
+            rejection = Rejection.TOO_MANY_ASSOCIATIONS
+        if rejection:
+            log.warning("refused %r at %s, calling %r: %s", title, address, called, rejection.name)
+            association.acse.send_reject(*rejection.value)
             association.kill()
             return
-        connection = self._connections[association]
+        if not (connection := self._connections.get(association)):
+            return  # it has gone already
+        connection.associated = True
         connection.peer.settimeout(PDU_SECONDS)
         connection.archive = archive
         contexts = [build_context(Verification, list(SYNTAXES[:4]))]
@@ -218,7 +238,9 @@ class Listener:
     def _closed(self, event: Event) -> None:
         with self._lock:
             connection = self._connections.pop(event.assoc, None)
-        if connection and connection.caller:
+        if not (connection and connection.associated):
+            event.assoc.dul.to_user_queue.put(None)  # type: ignore[arg-type]  # ends its wait
+        elif connection.caller:
             self._receiver.association_ended(connection.caller)
 
 

@@ -52,7 +52,7 @@ def _context(report: Report) -> Iterator[Dataset]:
     yield _code(dcm("121005", "Observer Type"), dcm("121007", "Device"), _CONTEXT)
     yield sr.UIDRefContentItem(dcm("121012", "Device Observer UID"), device_uid(report), _CONTEXT)
     yield _text(dcm("121013", "Device Observer Name"), MODEL_NAME, _CONTEXT)
-    procedure = sct("19731001", "Ultrasound study of eye")
+    procedure = sct("363679005", "Imaging procedure")
     yield _code(dcm("121058", "Procedure reported"), procedure, _MODIFIES)
 
 

@@ -57,7 +57,7 @@ class Guard:
         return None
 
     def _is_ours(self, host: str) -> bool:
-        """A foreign name that resolves to this box would let its pages read ours. Addresses cannot."""
+        """A foreign name that resolves to this box would let its site read these pages."""
         with suppress(ValueError):
             name = urlsplit(f"//{host}").hostname or ""
             return name in self._names or bool(ip_address(name))

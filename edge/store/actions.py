@@ -30,7 +30,8 @@ class Actions:
                    WHERE exam_id = ? AND file IS NOT NULL""",
                 exam,
             )
-            parked = "SELECT 1 FROM deliveries WHERE result_id = ? AND destination = ? AND state = 'parked'"
+            parked = """SELECT 1 FROM deliveries
+                        WHERE result_id = ? AND destination = ? AND state = 'parked'"""
             wanted = [
                 (result["id"], peer.name)
                 for peer in destinations

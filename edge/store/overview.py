@@ -77,7 +77,8 @@ class Exams:
         """The most urgent unread first, and then the newest."""
         words = search.casefold().replace("^", " ").split()[:8]
         rows = self.db.rows(
-            f"""SELECT * FROM exams INDEXED BY worklist WHERE 1 {"AND instr(search, ?) " * len(words)}
+            f"""SELECT * FROM exams INDEXED BY worklist
+                WHERE 1 {"AND instr(search, ?) " * len(words)}
                 ORDER BY urgency DESC, received_at DESC LIMIT ? OFFSET ?""",
             *(*words, count, start),
         )
@@ -135,8 +136,9 @@ def backlog(db: Store) -> int:
     """Exams that are open, and results that are on their way."""
     return int(
         db.value(
-            """SELECT (SELECT count(*) FROM exams WHERE state = 'collecting') + (SELECT count(*)
-               FROM deliveries INDEXED BY outbox WHERE state != 'delivered' AND state != 'parked')"""
+            """SELECT (SELECT count(*) FROM exams WHERE state = 'collecting')
+               + (SELECT count(*) FROM deliveries INDEXED BY outbox
+                  WHERE state != 'delivered' AND state != 'parked')"""
         )
     )
 

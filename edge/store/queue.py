@@ -61,8 +61,8 @@ class Queue:
         with self.db.transaction():
             for image, scores in scored:
                 self.db.rows(
-                    """UPDATE images SET bundle = ?, left_out = ?, detail = ?, digest = ?, frames = ?
-                       WHERE id = ?""",
+                    """UPDATE images SET bundle = ?, left_out = ?, detail = ?, digest = ?,
+                       frames = ? WHERE id = ?""",
                     *(self.bundle.checksum, scores.left_out, scores.detail, scores.digest),
                     *(frames_column(scores.frames), image["id"]),
                 )

@@ -35,7 +35,7 @@ def summary_page(
     page.text("   ".join(part for part in patient if part and can_draw(part)), 16, _INK)
     page.text(report.stamp, 14, _GREY)
     page.space(14)
-    page.band(report.headline, 25, _WHITE, TIER_COLOURS[report.tone], padding=14)
+    page.band(report.headline, 22, _WHITE, TIER_COLOURS[report.tone], padding=14)
     for line in report.history:
         page.space(8)
         page.text(line, 16, _INK, 600)

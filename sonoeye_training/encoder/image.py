@@ -34,12 +34,15 @@ class ImageEncoder(nn.Module):
 
     def tokens(self, frames: Tensor) -> Tensor:
         """Grey frames of 0 to 255, to the last stage's grid: batch, rows, columns, width."""
-        pixels = (frames.float()[:, None] - self.mean) / self.deviation
-        found: Tensor = self.backbone(pixel_values=pixels).last_hidden_state
-        if found.ndim == 4:
-            return found if found.shape[1] == found.shape[2] else found.permute(0, 2, 3, 1)
-        grid = math.isqrt(found.shape[1])  # class and register tokens come first
-        return found[:, -grid * grid :].unflatten(1, (grid, grid))
+        return _as_grid(self.backbone(pixel_values=self._scaled(frames)).last_hidden_state)
+
+    def stages(self, frames: Tensor) -> list[Tensor]:
+        """The grids of two early stages, and then the last one's."""
+        found = self.backbone(pixel_values=self._scaled(frames), output_hidden_states=True)
+        return [_as_grid(stage) for stage in (*found.hidden_states[1:3], found.last_hidden_state)]
+
+    def _scaled(self, frames: Tensor) -> Tensor:
+        return (frames.float()[:, None] - self.mean) / self.deviation
 
     def forward(self, frames: Tensor) -> Tensor:
         return self.embed(self.tokens(frames).mean((1, 2)))
@@ -56,6 +59,13 @@ class ImageEncoder(nn.Module):
         weights = across @ self.projection.weight / length
         maps: Tensor = weights @ tokens.flatten(1, 2).transpose(1, 2)
         return maps.unflatten(2, (self.grid, self.grid))
+
+
+def _as_grid(found: Tensor) -> Tensor:
+    if found.ndim == 4:
+        return found if found.shape[1] == found.shape[2] else found.permute(0, 2, 3, 1)
+    side = math.isqrt(found.shape[1])  # class and register tokens come first
+    return found[:, -side * side :].unflatten(1, (side, side))
 
 
 def image_encoder(recipe: Recipe) -> ImageEncoder:

@@ -31,13 +31,14 @@ class Head(nn.Module):
         self.classifier, self.subtyper, self.novelty = classifier, subtyper, novelty
         self.register_buffer("directions", classifier.directions())
 
-    def forward(self, image: ImageEncoder, tokens: Tensor) -> tuple[Tensor, ...]:
+    def forward(self, image: ImageEncoder, stages: list[Tensor]) -> tuple[Tensor, ...]:
+        tokens = stages[-1]
         embedding = image.embed(tokens.mean((1, 2)))
         return (
             self.classifier(embedding),
             embedding,
             image.class_maps(tokens, self.directions),
-            self.novelty(summarise(tokens)),
+            self.novelty(summarise(stages)),
             self.subtyper(embedding),
         )
 
@@ -48,7 +49,7 @@ class ImageGraph(nn.Module):
         self.image, self.exact = image, head  # the name keeps it in FP32 on a GPU
 
     def forward(self, frames: Tensor) -> tuple[Tensor, ...]:
-        outputs: tuple[Tensor, ...] = self.exact(self.image, self.image.tokens(frames))
+        outputs: tuple[Tensor, ...] = self.exact(self.image, self.image.stages(frames))
         return outputs
 
 

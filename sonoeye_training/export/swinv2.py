@@ -35,6 +35,7 @@ class FoldedSwinV2(nn.Module):
         layers: list[nn.Module] = [model.embeddings.norm]
         side = model.embeddings.patch_grid[0]
         order = torch.arange(side * side)  # the place in the grid of each token, as they lie now
+        self.stages = nn.ModuleList()
         for stage in model.encoder.layers:
             for block in stage.blocks:
                 wanted = _window_order(side, block.window_size, block.shift_size)
@@ -46,12 +47,15 @@ class FoldedSwinV2(nn.Module):
                 layers += [_Merge(), stage.downsample.reduction, stage.downsample.norm]
                 side //= 2
                 order = torch.arange(side * side)
-        layers += [*_reorder(order, torch.arange(side * side)), model.layernorm]
-        self.layers = nn.Sequential(*layers)
+            self.stages.append(nn.Sequential(*layers))
+            layers = []
+        self.last = nn.Sequential(*_reorder(order, torch.arange(side * side)), model.layernorm)
 
-    def forward(self, pixel_values: Tensor) -> SimpleNamespace:
-        tokens = self.patches(pixel_values).flatten(2).transpose(1, 2)
-        return SimpleNamespace(last_hidden_state=self.layers(tokens))
+    def forward(self, pixel_values: Tensor, **_: bool) -> SimpleNamespace:
+        states = [self.patches(pixel_values).flatten(2).transpose(1, 2)]
+        for stage in self.stages:
+            states.append(stage(states[-1]))
+        return SimpleNamespace(hidden_states=states, last_hidden_state=self.last(states[-1]))
 
 
 def _window_order(side: int, window: int, shift: int) -> Tensor:

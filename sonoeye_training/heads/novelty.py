@@ -1,44 +1,65 @@
-"""How far a frame lies from everything that the model was trained on."""
+"""How far a frame lies from everything that the model was trained on.
 
+The last stage knows anatomy, but it was trained to find an eye in whatever it is shown. The early
+stages know texture, and tell other organs apart far better. A frame must be near in both.
+"""
+
+import math
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from sklearn.covariance import ledoit_wolf
 from torch import Tensor, nn
 
 _KEPT = 0.99
-_MARGIN = 1.1
 
 
-def summarise(tokens: Tensor) -> Tensor:
-    """The mean of a frame's tokens, then their spread."""
-    flat = tokens.flatten(1, 2)
-    mean = flat.mean(1, keepdim=True)
-    return torch.cat([mean[:, 0], (flat - mean).square().mean(1).sqrt()], -1)
+def summarise(stages: Sequence[Tensor]) -> Tensor:
+    """The mean and the spread of each stage's tokens, the last stage first."""
+    parts = []
+    for tokens in reversed(stages):
+        mean = tokens.mean((1, 2), keepdim=True)
+        parts += [mean.flatten(1), (tokens - mean).square().mean((1, 2)).sqrt()]
+    return torch.cat(parts, -1)
 
 
 class Novelty(nn.Module):
+    def __init__(self, taught: Sequence[Tensor], held_out: Sequence[Tensor], width: int) -> None:
+        """The summaries of each category's frames; `width` is that of the last stage."""
+        super().__init__()
+        # At 1, 99% of each category's held-out frames are near. Few frames need a wider margin.
+        self.threshold = 1 + 2 / math.sqrt(sum(map(len, held_out)))
+        self.parts = nn.ModuleList(
+            _Distance(columns, taught, held_out)
+            for columns in (slice(2 * width), slice(2 * width, None))
+        )
+
+    def forward(self, summaries: Tensor) -> Tensor:
+        return torch.maximum(*(part(summaries) for part in self.parts))
+
+
+class _Distance(nn.Module):
     """Mahalanobis distance to the nearest category, so that a rare one is as near as any."""
 
     whitening: Tensor
     centres: Tensor
 
-    def __init__(self, summaries: Sequence[Tensor]) -> None:
+    def __init__(
+        self, columns: slice, taught: Sequence[Tensor], held_out: Sequence[Tensor]
+    ) -> None:
         super().__init__()
-        spread = torch.cat(list(summaries)).std(0) + 1e-6
-        residuals = torch.cat([(group - group.mean(0)) / spread for group in summaries])
+        self.columns, self.unit = columns, 1.0
+        groups = [group[:, columns] for group in taught]
+        spread = torch.cat(groups).std(0)
+        spread += 0.05 * spread.mean()  # or FP16's rounding of a still feature would count
+        residuals = torch.cat([(group - group.mean(0)) / spread for group in groups])
         covariance, _ = ledoit_wolf(residuals.double().numpy(), assume_centered=True)
         values, vectors = torch.linalg.eigh(torch.tensor(covariance))
-        whitening = (vectors / values.clamp(min=1e-4).sqrt()).float() / spread[:, None]
+        whitening = (vectors / values.clamp(min=1e-3).sqrt()).float() / spread[:, None]
         self.register_buffer("whitening", whitening)
-        self.register_buffer("centres", torch.stack([g.mean(0) for g in summaries]) @ whitening)
+        self.register_buffer("centres", torch.stack([g.mean(0) for g in groups]) @ whitening)
+        self.unit = max(float(self(group).quantile(_KEPT)) for group in held_out)
 
     def forward(self, summaries: Tensor) -> Tensor:
-        offsets = (summaries @ self.whitening)[:, None] - self.centres
-        return offsets.square().mean(-1).amin(-1).sqrt()
-
-
-def novelty_threshold(distances: Sequence[Tensor]) -> float:
-    """From held-out frames, by category: far enough for the most varied of them."""
-    return _MARGIN * max(float(np.quantile(group, _KEPT)) for group in distances)
+        offsets = (summaries[:, self.columns] @ self.whitening)[:, None] - self.centres
+        return offsets.square().mean(-1).amin(-1).sqrt() / self.unit

@@ -15,7 +15,7 @@ from sonoeye_training.encoder.frozen import over_frames
 from sonoeye_training.encoder.stage import Encoders
 from sonoeye_training.heads.attnmil import AttnMIL, Bag, train_attnmil
 from sonoeye_training.heads.classifier import Classifier
-from sonoeye_training.heads.novelty import Novelty, novelty_threshold, summarise
+from sonoeye_training.heads.novelty import THRESHOLD, Novelty, summarise
 from sonoeye_training.heads.prototypes import PER_CATEGORY, best_prompt, prototypes
 from sonoeye_training.heads.screening import validate
 from sonoeye_training.recipe import Recipe
@@ -79,7 +79,6 @@ def fit_heads(encoders: Encoders, dataset: DataSet, roles: list[Role], recipe: R
             prompts[name], prompt_table[list(CATEGORIES).index(name)] = chosen
     classifier = Classifier(prototypes(embeddings, list(CATEGORIES), size), prompt_table)
     subtyper = Classifier(prototypes({n: embeddings[n] for n in subtypes}, TUMOR_SUBTYPES, size))
-    novelty = Novelty([summaries[name] for name in categories])
 
     def bags(eyes: list[_Eye]) -> list[Bag]:
         return [Bag(classifier(embedded(eye.summaries)), eye.labels, eye.age) for eye in eyes]
@@ -89,13 +88,9 @@ def fit_heads(encoders: Encoders, dataset: DataSet, roles: list[Role], recipe: R
     )
     attnmil, by_age = train_attnmil(bags(unseen), categories[:-1], recipe.seed)
     screening, validation = validate(bags(validating), recipe.sensitivity)
-    distances = defaultdict(list)
-    for eye in unseen + validating:
-        for distance, labels in zip(novelty(eye.summaries), eye.frame_labels, strict=True):
-            for name in labels or eye.labels:
-                distances[name].append(distance)
-    limit = novelty_threshold([torch.stack(group) for group in distances.values()])
-    thresholds = Thresholds(screening=screening, novelty=limit, findings=by_age)
+    taught = [summaries[name] for name in categories]
+    novelty = Novelty(taught, _by_category(unseen + validating), image.projection.in_features)
+    thresholds = Thresholds(screening=screening, novelty=THRESHOLD, findings=by_age)
     return Heads(
         categories,
         subtypes,
@@ -107,6 +102,15 @@ def fit_heads(encoders: Encoders, dataset: DataSet, roles: list[Role], recipe: R
         thresholds,
         validation,
     )
+
+
+def _by_category(eyes: list[_Eye]) -> list[Tensor]:
+    groups = defaultdict(list)
+    for eye in eyes:
+        for summary, labels in zip(eye.summaries, eye.frame_labels, strict=True):
+            for name in labels or eye.labels:
+                groups[name].append(summary)
+    return [torch.stack(group[:_MOST_IMAGES_OF_A_CATEGORY]) for group in groups.values()]
 
 
 def _examples(dataset: DataSet, roles: list[Role], seed: int) -> dict[str, list[int]]:
@@ -130,7 +134,7 @@ def _examples(dataset: DataSet, roles: list[Role], seed: int) -> dict[str, list[
 def _summaries(encoders: Encoders, samples: list[int]) -> Tensor:
     image, store = encoders.image, encoders.store
     frames = store.frames_of(samples)
-    return over_frames(lambda x: summarise(image.tokens(x)), store, frames, image.mean.device)
+    return over_frames(lambda x: summarise(image.stages(x)), store, frames, image.mean.device)
 
 
 def _labelled_eyes(dataset: DataSet, roles: list[Role], role: Role) -> list[list[int]]:

@@ -1,0 +1,120 @@
+import io
+
+import pytest
+from pydicom import uid
+from pydicom.dataset import Dataset
+
+from dicom_node.header import read_header
+from dicom_node.results.envelope import item
+from tests.support.scans import as_bytes, exam
+
+
+def header(character_set=None, **attributes):
+    (image,) = exam()
+    del image.ImageLaterality
+    image.update(attributes)
+    return read_header(io.BytesIO(as_bytes(image)), character_set)
+
+
+def anatomy(code):
+    modifier = item(CodeValue=code, CodingSchemeDesignator="SCT")
+    return [item(CodeValue="81745001", AnatomicRegionModifierSequence=[modifier])]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "eye"),
+    [
+        ({"ImageLaterality": "R"}, "right"),
+        ({"Laterality": "l"}, "left"),
+        ({"AnatomicRegionSequence": anatomy("7771000")}, "left"),
+        ({"SeriesDescription": "B-scan OD"}, "right"),
+        ({"SeriesDescription": "O.S. transverse"}, "left"),
+        ({"SeriesDescription": "bscan_os_12"}, "left"),
+        ({"ImageComments": "Left eye, right gaze"}, "left"),
+        ({"StudyDescription": "US RIGHT EYE"}, "right"),
+        ({"SeriesDescription": "右眼B超", "SpecificCharacterSet": "ISO_IR 192"}, "right"),
+        ({"ImageLaterality": "L", "StudyDescription": "B-scan OU"}, "left"),
+        ({"ImageLaterality": "L", "SeriesDescription": "OD and OS"}, "left"),
+        ({"ImageLaterality": "R", "Laterality": "B"}, "right"),
+        ({}, "unknown"),
+        ({"SeriesDescription": "Doppler mode, post op, bright"}, "unknown"),
+        ({"SeriesDescription": "OU", "StudyDescription": "right eye pain"}, "unknown"),
+        ({"SeriesDescription": "OD OS"}, "unknown"),
+        ({"ImageLaterality": "B"}, "unknown"),
+        ({"ImageLaterality": "R", "Laterality": "L"}, "unknown"),
+        ({"ImageLaterality": "R", "SeriesDescription": "OS"}, "unknown"),
+        ({"Laterality": "L", "AnatomicRegionSequence": anatomy("24028007")}, "unknown"),
+    ],
+)
+def test_the_eye_is_read_and_never_guessed(attributes, eye):
+    assert header(**attributes).eye == eye
+
+
+@pytest.mark.parametrize(
+    ("born", "stated", "age"),
+    [
+        ("20080615", "", 18),
+        ("20080616", "090Y", 17),
+        ("1950-01-01", "", 76),
+        ("1950.01.01", "", 76),
+        ("", "045Y", 45),
+        ("", "018M", 1.5),
+        ("", "104W", 1.99),
+        ("", "730D", 2),
+        ("19000101", "", None),
+        ("20300101", "", None),
+        ("unknown", "000Y", None),
+    ],
+)
+def test_age_comes_from_the_dates_and_else_from_the_stated_age(born, stated, age):
+    found = header(PatientBirthDate=born, PatientAge=stated, StudyDate="20260615").age
+    assert found == (age and pytest.approx(age, abs=0.01))
+
+
+def test_untidy_values_are_mended_or_emptied():
+    details = header(PatientSex="U", StudyTime="14:04:38", StudyDate="1994.11.05").details
+    assert [details[key] for key in ("PatientSex", "StudyTime", "StudyDate")] == [
+        "",
+        "140438",
+        "19941105",
+    ]
+
+
+@pytest.mark.parametrize("declared", ["", "ISO_IR 100"])
+def test_a_sender_can_be_given_its_character_set(declared):
+    name = "王^小东".encode("gbk")
+    found = header("GBK", PatientName=name, SpecificCharacterSet=declared)
+    assert found.details["PatientName"] == "王^小东"
+
+
+def test_a_true_declaration_wins_over_the_senders_setting():
+    found = header("GBK", PatientName="山田", SpecificCharacterSet="ISO_IR 192")
+    assert found.details["PatientName"] == "山田"
+
+
+@pytest.mark.parametrize(
+    ("attributes", "kind"),
+    [
+        ({"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": "OT"}, "scan"),
+        ({"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": "OP"}, "other"),
+        ({"SOPClassUID": uid.BasicTextSRStorage, "Modality": ""}, "other"),
+        ({"SOPClassUID": "1.2.3.4"}, "scan"),
+        ({"Manufacturer": "sonoeye-edge", "ManufacturerModelName": "SonoEye"}, "own result"),
+    ],
+)
+def test_only_what_is_surely_something_else_is_not_a_scan(attributes, kind):
+    assert header(**attributes).kind == kind
+
+
+def test_a_file_that_ends_inside_its_study_uid_names_no_exam():
+    (image,) = exam()
+    data = as_bytes(image)
+    end = data.index(image.StudyInstanceUID.encode()) + 20
+    assert read_header(io.BytesIO(data[:end])).exam is None
+
+
+def test_a_file_needs_no_preamble():
+    (image,) = exam()
+    Dataset(image).save_as(file := io.BytesIO(), implicit_vr=True)
+    assert not file.getvalue().startswith(bytes(128))
+    assert read_header(file).exam.patient_id == "P1"

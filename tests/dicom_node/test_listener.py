@@ -1,0 +1,173 @@
+import io
+import socket
+import struct
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+
+import pytest
+from pydicom import dcmread, uid
+from pynetdicom import AE, build_context, evt
+from pynetdicom.sop_class import StorageCommitmentPushModel, Verification
+
+from dicom_node import limits
+from dicom_node.accepted import CAPTURE_CLASSES, SYNTAXES, ULTRASOUND_CLASSES
+from dicom_node.network import listener
+from dicom_node.network.listener import Listener, NoRoomError
+from dicom_node.network.peers import Sender, Tls
+from tests.support.scans import exam, save, uids
+from tests.support.tools import ROOT, certificates, run, tool, until
+
+
+class Shelf:
+    def __init__(self):
+        self.objects, self.callers, self.full = [], [], False
+
+    def store(self, data, caller):
+        if self.full:
+            raise NoRoomError("the disk is nearly full")
+        self.objects.append(dcmread(io.BytesIO(data)))
+        self.callers.append(caller)
+
+    def association_ended(self, caller):
+        pass
+
+
+@contextmanager
+def listening(**options):
+    shelf = Shelf()
+    server = Listener(shelf, "SONOEYE", **options)
+    shelf.port = server.start("127.0.0.1", 0)
+    try:
+        yield shelf
+    finally:
+        server.stop(0)
+
+
+def associate(shelf, *contexts, calling="BSCAN1", called="SONOEYE", **options):
+    contexts = list(contexts) or [build_context(uid.UltrasoundImageStorage, SYNTAXES[0])]
+    return AE(calling).associate("127.0.0.1", shelf.port, contexts, called, **options)
+
+
+def echoscu(shelf, *options):
+    command = tool("echoscu"), "-to", 20, "-aec", "SONOEYE", *options, "127.0.0.1", shelf.port
+    return run(*command, check=False).returncode
+
+
+def test_the_conformance_statement_lists_what_is_accepted():
+    text = (ROOT / "docs/conformance.md").read_text()
+
+    def listed(heading):
+        rows = text.split(f"### {heading}\n")[1].split("\n#")[0].splitlines()
+        return [tuple(c.strip() for c in row.split("|")[1:3]) for row in rows if "| 1.2." in row]
+
+    assert [number for _, number in listed("Classes that are assessed")] == [
+        *ULTRASOUND_CLASSES,
+        *CAPTURE_CLASSES,
+    ]
+    assert listed("Transfer syntaxes") == [(syntax.name, syntax) for syntax in SYNTAXES]
+
+
+def test_exactly_the_syntaxes_that_are_decoded_are_accepted():
+    offered = [*SYNTAXES, uid.HEVCMP51, uid.HTJ2K, uid.JPIPHTJ2KReferenced]
+    with listening() as shelf:
+        association = associate(shelf, *(build_context(ULTRASOUND_CLASSES[3], s) for s in offered))
+        assert [c.transfer_syntax[0] for c in association.accepted_contexts] == list(SYNTAXES)
+        association.release()
+
+
+def test_other_objects_are_accepted_but_commitment_is_not_granted():
+    classes = uid.BasicTextSRStorage, uid.EncapsulatedPDFStorage, StorageCommitmentPushModel
+    with listening() as shelf:
+        association = associate(shelf, *map(build_context, classes))
+        assert [c.abstract_syntax for c in association.accepted_contexts] == list(classes[:2])
+        association.release()
+
+
+@pytest.mark.parametrize("number", ["1.2.03.4", "1.2." + "3" * 70, "../../x"])
+def test_an_odd_uid_is_stored(number):
+    with listening() as shelf:
+        association = associate(shelf)
+        assert association.send_c_store(exam(SOPInstanceUID=number)[0]).Status == 0
+        association.release()
+    assert uids(shelf.objects) == [number]
+
+
+def test_titles_padded_with_nul_are_understood():
+    with listening(senders=[Sender(ae_title="BSCAN1", host="127.0.0.1")]) as shelf:
+        sent = []
+        associate(
+            shelf, evt_handlers=[(evt.EVT_DATA_SENT, lambda e: sent.append(e.data))]
+        ).release()
+        padded = sent[0][:10] + sent[0][10:42].replace(b" ", b"\0") + sent[0][42:]
+        with socket.create_connection(("127.0.0.1", shelf.port)) as raw:
+            raw.sendall(padded)
+            assert raw.recv(1) == b"\x02"  # A-ASSOCIATE-AC
+
+
+def test_senders_are_checked_by_title_and_address():
+    senders = [
+        Sender(ae_title="BSCAN1", host="127.0.0.1", character_set="gbk"),
+        Sender(ae_title="BSCAN2", host="127.0.0.2"),
+    ]
+    with listening(senders=senders) as shelf:
+        assert associate(shelf, calling="STRANGER").is_rejected
+        assert associate(shelf, calling="BSCAN2").is_rejected
+        assert associate(shelf, called="OTHER").is_rejected
+        assert not associate(shelf, bind_address=("127.0.0.3", 0)).is_established
+        association = associate(shelf)
+        association.send_c_store(exam()[0])
+        association.release()
+    assert shelf.callers[0].character_set == "GBK"
+
+
+def test_no_room_is_answered_out_of_resources_with_its_cause():
+    with listening() as shelf:
+        shelf.full, association = True, associate(shelf)
+        status = association.send_c_store(exam()[0])
+        association.release()
+    assert (status.Status, status.ErrorComment) == (0xA700, "the disk is nearly full")
+
+
+def test_an_object_past_the_limit_is_broken_off_and_not_acknowledged(monkeypatch):
+    monkeypatch.setattr(limits, "OBJECT_BYTES", 100_000)
+    with listening() as shelf:
+        assert "Status" not in associate(shelf).send_c_store(exam()[0])
+        assert (shelf.objects, echoscu(shelf)) == ([], 0)
+
+
+def test_a_pdu_of_gigabytes_is_refused_from_its_length():
+    with listening() as shelf, socket.create_connection(("127.0.0.1", shelf.port), 30) as raw:
+        raw.sendall(struct.pack(">BBL", 1, 0, 2**32 - 1))
+        assert raw.recv(1) == b""
+
+
+def test_25_scanners_at_once_all_succeed(tmp_path):
+    folders = [save(exam(f"P{n}", views=4), tmp_path / str(n)) for n in range(25)]
+    with listening() as shelf, ThreadPoolExecutor(25) as pool:
+        command = tool("storescu"), "-R", "-aec", "SONOEYE", "127.0.0.1", shelf.port
+        list(pool.map(lambda paths: run(*command, *paths), folders))
+    assert len(set(uids(shelf.objects))) == 100
+
+
+@pytest.mark.parametrize("associated", [False, True])
+def test_idle_peers_cannot_lock_a_scanner_out(monkeypatch, associated):
+    monkeypatch.setattr(listener, "MOST_ASSOCIATIONS", 3)
+    monkeypatch.setattr(listener, "CROWDED_IDLE_SECONDS", 0)
+    with listening() as shelf, ExitStack() as idle:
+        for _ in range(14):
+            if associated:
+                idle.callback(associate(shelf, build_context(Verification)).abort)
+            else:
+                idle.enter_context(socket.create_connection(("127.0.0.1", shelf.port)))
+        assert until(lambda: echoscu(shelf) == 0, seconds=8)
+
+
+def test_tls_needs_a_client_certificate_and_a_silent_peer_blocks_nobody(tmp_path):
+    ours, scanner = certificates(tmp_path / "ours", "node", "scanner")
+    (foreign,) = certificates(tmp_path / "theirs", "stranger")
+    trusting = "+cf", ours["authority"]
+    with listening(tls=Tls(**ours)) as shelf, socket.create_connection(("127.0.0.1", shelf.port)):
+        assert echoscu(shelf, "+tls", scanner["key"], scanner["certificate"], *trusting) == 0
+        assert echoscu(shelf, "+tls", foreign["key"], foreign["certificate"], *trusting) != 0
+        assert echoscu(shelf, "+tla", *trusting) != 0
+        assert echoscu(shelf) != 0

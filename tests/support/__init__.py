@@ -1,0 +1,1 @@
+"""What the tests share: simulated scans, real peers, and a real node."""
