@@ -1,4 +1,4 @@
-"""Tolerant reading of DICOM: only the attributes asked for are parsed, and damage stays local."""
+"""DICOM attributes. Only those asked for are parsed, so that damage stays local."""
 
 import io
 import re
@@ -22,6 +22,7 @@ config.settings.reading_validation_mode = config.settings.writing_validation_mod
 config.logger.disabled = True
 warnings.filterwarnings("ignore", module="pydicom")
 
+_GB2312_ESCAPE = "\x1b$)A"  # pydicom decodes what follows it, but leaves it in
 _UNINFORMATIVE_CHARACTER_SETS = ("", "ISO_IR 6", "ISO_IR 100", "ISO-IR 100")
 
 
@@ -52,6 +53,13 @@ def _check_inflated_size(file: BinaryIO) -> None:
         limits.check_size(size)
 
 
+def item(**attributes: object) -> Dataset:
+    dataset = Dataset()
+    for keyword, content in attributes.items():
+        setattr(dataset, keyword, content)
+    return dataset
+
+
 def value(dataset: Dataset, keyword: str) -> Any:
     with suppress(Exception):  # a damaged element can raise nearly anything
         return dataset.get(keyword)
@@ -61,7 +69,8 @@ def value(dataset: Dataset, keyword: str) -> Any:
 def text(dataset: Dataset, keyword: str) -> str:
     found = value(dataset, keyword)
     parts = found if isinstance(found, MultiValue) else [found]
-    return "\\".join("" if part is None else str(part) for part in parts).strip(" \0")
+    joined = "\\".join("" if part is None else str(part) for part in parts)
+    return joined.replace(_GB2312_ESCAPE, "").strip(" \0")
 
 
 def number(dataset: Dataset, keyword: str) -> int | None:

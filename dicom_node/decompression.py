@@ -17,7 +17,7 @@ def decode(data: bytes, dataset: Dataset) -> Pixels:
     kind = np.uint8 if dataset.BitsAllocated == 8 else np.uint16
     if syntax == uid.RLELossless:
         planes = np.empty((samples, rows, columns), kind)
-        filled = imagecodecs.dicomrle_decode(data, kind, out=planes.reshape(-1).view(np.uint8))
+        filled = imagecodecs.dicomrle_decode(data, kind, out=planes.data.cast("B"))
         if len(filled) != planes.nbytes:
             raise ValueError("the RLE frame is incomplete")
         return np.moveaxis(planes, 0, -1) if samples > 1 else planes[0]

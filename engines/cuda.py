@@ -47,7 +47,7 @@ class Buffer(DeviceMemory):
         super().__init__(size)
         pinned = call("cudaMallocHost", size)
         weakref.finalize(self, runtime().cudaFreeHost, pinned)
-        self.host = np.frombuffer((ctypes.c_byte * size).from_address(pinned), kind)
+        self.host = np.frombuffer(memoryview((ctypes.c_byte * size).from_address(pinned)), kind)
 
     def upload(self, count: int, stream: object) -> None:
         self._copy(self.address, self.host.ctypes.data, count, stream)

@@ -31,7 +31,9 @@ def to_half(model: ModelProto) -> ModelProto:
     weights = {tensor.name: tensor for tensor in graph.initializer if tensor.data_type == _FLOAT}
     floats |= weights.keys()
     # Each tensor keeps its name in FP32, and has a twin in FP16; either is made when first needed.
-    made = {(name, _FLOAT) for name in (*weights, *(value.name for value in graph.input))}
+    made: set[tuple[str, int]] = {
+        (name, _FLOAT) for name in (*weights, *(value.name for value in graph.input))
+    }
     prefers_half: set[str] = set()
     nodes: list[NodeProto] = []
 

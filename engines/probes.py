@@ -27,8 +27,8 @@ def check_probes(engine: Engine) -> None:
         _close("novelty", found["novelty"] / expected["novelty"], 1, _LOOSE_TOLERANCE)
         scale = np.abs(probes["class_maps"]).max()
         _close("class maps", found["class_maps"], expected["class_maps"], _LOOSE_TOLERANCE * scale)
-        abnormality = (1 - outputs["probabilities"][:, -1] for outputs in (found, expected))
-        _same("screening", *abnormality, thresholds.screening)
+        ours, torchs = (1 - outputs["probabilities"][:, -1] for outputs in (found, expected))
+        _same("screening", ours, torchs, thresholds.screening)
         _same("novelty", found["novelty"], expected["novelty"], thresholds.novelty)
 
     columns = [COLUMN[name] for name in manifest.findings]

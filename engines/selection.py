@@ -19,9 +19,9 @@ def open_engine(bundle: Bundle, choice: Choice = "auto", cache: Path | None = No
         return _on_cpu(bundle)
     try:
         return _on_gpu(bundle, cache)
-    except EngineError as error:
+    except Exception as error:  # drivers and their bindings fail in ways of their own
         if choice == "tensorrt":
-            raise
+            raise EngineError(str(error)) from error
         log.info("running on the CPU: %s", error)
         return replace(_on_cpu(bundle), fallback=str(error))
 

@@ -111,5 +111,9 @@ class Assessment:
         return sum(eye.images for eye in self.eyes)
 
     @property
+    def gone(self) -> int:
+        return sum(image.reason is Reason.GONE for image in self.left_out)
+
+    @property
     def most_urgent_first(self) -> list[EyeAssessment]:
         return sorted(self.eyes, key=lambda eye: -eye.urgency)

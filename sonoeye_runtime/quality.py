@@ -46,7 +46,7 @@ def _solid(mask: Pixels) -> Pixels:
     _, labels, stats, _ = cv2.connectedComponentsWithStats(opened)
     kept = stats[:, cv2.CC_STAT_AREA] >= _SPECK * mask.size
     kept[0] = False
-    return np.asarray(kept.astype(np.uint8).take(labels))
+    return np.asarray(kept.astype(np.uint8).take(np.asarray(labels, np.int32)))
 
 
 def _shows_flow(scan: Pixels) -> bool:

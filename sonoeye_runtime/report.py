@@ -8,7 +8,6 @@ from datetime import datetime
 from sonoeye_runtime.assessment import Assessment, Doubt, EyeAssessment, Finding, Status
 from sonoeye_runtime.bundle import Manifest
 from sonoeye_runtime.categories import NORMAL, AgeGroup, Eye
-from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.wording import Wording
 
 _MOST_LISTED = 12
@@ -84,7 +83,7 @@ class Report:
             return []
         result, time = self.verdict(earlier.assessment), _moment(earlier.time)
         lines = [self.words.say("replaces", revision=earlier.number, time=time, result=result)]
-        if gone := sum(image.reason is Reason.GONE for image in self.assessment.left_out):
+        if gone := self.assessment.gone:
             lines.append(self.words.say("rests_on", count=gone))
         return [self._sentences(line) for line in lines]
 

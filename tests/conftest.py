@@ -49,6 +49,7 @@ def node(tmp_path):
     """Not yet started."""
     with NodeProcess(tmp_path / "node") as process:
         yield process
+    print(process.log[-4000:])
 
 
 @pytest.fixture

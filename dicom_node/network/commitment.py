@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from pydicom.dataset import Dataset
 from pynetdicom.association import Association
 from pynetdicom.events import Event
-from pynetdicom.sop_class import StorageCommitmentPushModel, StorageCommitmentPushModelInstance
 
 from dicom_node.attributes import items, text
+from dicom_node.network.services import (
+    COMMITMENT,
+    COMMITMENT_INSTANCE,
+)
 from dicom_node.results.forms import Reference
 
 _REQUEST = 1
@@ -28,9 +31,7 @@ def ask_commitment(association: Association, transaction: str, sent: Iterable[Re
         request.ReferencedSOPSequence.append(item := Dataset())
         item.ReferencedSOPClassUID = reference.sop_class
         item.ReferencedSOPInstanceUID = reference.sop_uid
-    status, _ = association.send_n_action(
-        request, _REQUEST, StorageCommitmentPushModel, StorageCommitmentPushModelInstance
-    )
+    status, _ = association.send_n_action(request, _REQUEST, COMMITMENT, COMMITMENT_INSTANCE)
     return bool(status.get("Status") == 0)
 
 

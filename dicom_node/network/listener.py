@@ -17,11 +17,14 @@ from pynetdicom import AE, AllStoragePresentationContexts, build_context, evt, r
 from pynetdicom.association import Association
 from pynetdicom.events import Event
 from pynetdicom.service_class import StorageServiceClass
-from pynetdicom.sop_class import StorageCommitmentPushModel, Verification
 
 from dicom_node.accepted import SYNTAXES, ULTRASOUND_CLASSES
 from dicom_node.network.commitment import Commitment, read_commitment
 from dicom_node.network.peers import Destination, Sender, Tls
+from dicom_node.network.services import (
+    COMMITMENT,
+    VERIFICATION,
+)
 from dicom_node.network.transport import LONGEST_PDU, PDU_SECONDS, clean_title, harden
 from sonoeye_runtime.errors import SonoEyeError
 
@@ -99,7 +102,7 @@ class Listener:
         self._connections: dict[Association, _Connection] = {}
         self._lock = threading.Lock()
         self._ae = ae = AE(ae_title)
-        ae.add_supported_context(Verification)
+        ae.add_supported_context(VERIFICATION)
         ae.maximum_pdu_size = LONGEST_PDU
         ae.maximum_associations = 2**16  # its own count includes silent connections
         ae.acse_timeout, ae.network_timeout = REQUEST_SECONDS, IDLE_SECONDS
@@ -115,6 +118,7 @@ class Listener:
         ]
         server = self._ae.start_server((host, port), block=False, evt_handlers=handlers)
         assert server is not None
+        assert server.socket is not None
         server.socket.listen(4 * MOST_ASSOCIATIONS)  # the stock backlog is 5
         self._server = server
         return int(server.server_address[1])
@@ -139,7 +143,7 @@ class Listener:
             return list(self._connections.values())
 
     def _opened(self, event: Event) -> None:
-        association, address = event.assoc, event.address[0]
+        association, address = event.assoc, event.assoc.requestor.address
         peer = harden(association, REQUEST_SECONDS)
         known = any(s.is_at(address) for s in self._senders) or self._archives_at(address)
         if self._senders and not known:
@@ -204,14 +208,14 @@ class Listener:
         connection.associated = True
         connection.peer.settimeout(PDU_SECONDS)
         connection.archive = archive
-        contexts = [build_context(Verification, list(SYNTAXES[:4]))]
+        contexts = [build_context(VERIFICATION, list(SYNTAXES[:4]))]
         if may_send:
-            connection.caller = Caller(title, address, sender and sender.character_set)
+            connection.caller = Caller(title, address, sender.character_set if sender else None)
             # Only what was asked for: pynetdicom copies every context for each association.
             asked = {c.abstract_syntax for c in request.presentation_context_definition_list}
             contexts += [build_context(uid, list(SYNTAXES)) for uid in asked & _STORAGE]
         if archive:
-            contexts.append(reporting := build_context(StorageCommitmentPushModel))
+            contexts.append(reporting := build_context(COMMITMENT))
             reporting.scu_role, reporting.scp_role = False, True
         association.acceptor.supported_contexts = contexts
 

@@ -7,17 +7,19 @@ from datetime import date
 from pydicom.dataset import Dataset
 from pynetdicom import build_context, build_role, evt
 from pynetdicom.events import Event
-from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelFind as Find
-from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelGet as Get
-from pynetdicom.sop_class import StudyRootQueryRetrieveInformationModelMove as Move
 from pynetdicom.status import code_to_category
 
 from dicom_node.accepted import CAPTURE_CLASSES, STILL_SYNTAXES, SYNTAXES, ULTRASOUND_CLASSES
-from dicom_node.attributes import text
+from dicom_node.attributes import item, text
 from dicom_node.header import MODEL_NAME
 from dicom_node.network.listener import Caller, NoRoomError, Receiver, StoreStatus
 from dicom_node.network.peers import Destination
 from dicom_node.network.sending import UnreachableError, associated, contexts_for
+from dicom_node.network.services import (
+    FIND,
+    GET,
+    MOVE,
+)
 
 
 @dataclass(frozen=True)
@@ -46,9 +48,9 @@ class Archive:
 
     def move(self, study: str) -> None:
         """To the node's listener, which the archive must know by its AE title."""
-        with associated(self.peer, self.calling, contexts_for([Move]), needs=Move) as association:
+        with associated(self.peer, self.calling, contexts_for([MOVE]), needs=MOVE) as association:
             for series in self._series(study):
-                list(_answers(association.send_c_move(series, self.calling, Move)))
+                list(_answers(association.send_c_move(series, self.calling, MOVE)))
 
     def get(self, study: str, receiver: Receiver) -> None:
         caller = Caller(self.peer.ae_title, self.peer.host or "")
@@ -65,13 +67,13 @@ class Archive:
         contexts = [build_context(uid, syntax) for uid in usual for syntax in SYNTAXES]
         contexts += [build_context(uid, list(STILL_SYNTAXES)) for uid in CAPTURE_CLASSES[1:]]
         roles = [build_role(uid, scp_role=True) for uid in (*ULTRASOUND_CLASSES, *CAPTURE_CLASSES)]
-        contexts += contexts_for([Get])
+        contexts += contexts_for([GET])
         handlers = [(evt.EVT_C_STORE, store)]
         with associated(
-            self.peer, self.calling, contexts, handlers, roles, needs=Get
+            self.peer, self.calling, contexts, handlers, roles, needs=GET
         ) as association:
             for series in self._series(study):
-                list(_answers(association.send_c_get(series, Get)))
+                list(_answers(association.send_c_get(series, GET)))
         receiver.association_ended(caller)
 
     def _series(self, study: str) -> list[Dataset]:
@@ -86,13 +88,12 @@ class Archive:
         ]
 
     def _find(self, identifier: Dataset) -> list[Dataset]:
-        with associated(self.peer, self.calling, contexts_for([Find]), needs=Find) as association:
-            return list(_answers(association.send_c_find(identifier, Find)))
+        with associated(self.peer, self.calling, contexts_for([FIND]), needs=FIND) as association:
+            return list(_answers(association.send_c_find(identifier, FIND)))
 
 
 def _identifier(level: str, **keys: str) -> Dataset:
-    identifier = Dataset()
-    identifier.update({"QueryRetrieveLevel": level, **keys})
+    identifier = item(QueryRetrieveLevel=level, **keys)
     if not "".join(keys.values()).isascii():
         identifier.SpecificCharacterSet = "ISO_IR 192"
     return identifier

@@ -1,5 +1,6 @@
 """Sends results to a destination by C-STORE, and says what became of each."""
 
+import socket
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,16 +9,20 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import Any
 
+from pydicom import dcmread
 from pydicom.uid import UID, ExplicitVRLittleEndian, ImplicitVRLittleEndian
 from pynetdicom import AE, build_context, evt
 from pynetdicom.association import Association
 from pynetdicom.events import Event
 from pynetdicom.presentation import PresentationContext
-from pynetdicom.sop_class import StorageCommitmentPushModel, Verification
 from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from dicom_node.network.commitment import Commitment, ask_commitment, read_commitment
 from dicom_node.network.peers import Destination
+from dicom_node.network.services import (
+    COMMITMENT,
+    VERIFICATION,
+)
 from dicom_node.network.transport import LONGEST_PDU, harden
 from dicom_node.results.forms import Reference
 from sonoeye_runtime.errors import SonoEyeError
@@ -69,12 +74,14 @@ def associated(
     opened = evt.EVT_CONN_OPEN, lambda event: harden(event.assoc, timeout)
     host, tls = destination.host or "", destination.tls
     try:
+        family, *_, address = min(socket.getaddrinfo(host, None, type=socket.SOCK_STREAM))
         association = ae.associate(
-            host,
+            str(address[0]),
             destination.port,
             contexts,
             destination.ae_title,
             LONGEST_PDU,
+            bind_address=("0.0.0.0" if family == socket.AF_INET else "::", 0),
             ext_neg=list(roles),
             tls_args=(tls.context(server=False), host) if tls else None,
             evt_handlers=[opened, *handlers],
@@ -96,7 +103,7 @@ def associated(
 
 def echo(destination: Destination, calling: str) -> None:
     with associated(
-        destination, calling, contexts_for([Verification]), needs=Verification
+        destination, calling, contexts_for([VERIFICATION]), needs=VERIFICATION
     ) as association:
         if association.send_c_echo().get("Status") != 0:
             raise UnreachableError("it does not answer C-ECHO")
@@ -106,12 +113,13 @@ def send(destination: Destination, calling: str, parcels: Sequence[Parcel]) -> I
     """An answer for each parcel in turn, until the association breaks."""
     classes = dict.fromkeys(parcel.reference.sop_class for parcel in parcels)
     with associated(destination, calling, contexts_for(classes)) as association:
-        refused = {context.abstract_syntax for context in association.rejected_contexts}
+        agreed = {c.abstract_syntax: c.transfer_syntax[0] for c in association.accepted_contexts}
         for parcel in parcels:
-            if parcel.reference.sop_class in refused:
+            if not (syntax := agreed.get(UID(parcel.reference.sop_class))):
                 yield Answer(Fate.REFUSED, "it does not accept this kind of object")
             elif association.is_established:
-                yield answer_to(association.send_c_store(parcel.path).get("Status"))
+                content = parcel.path if syntax == ExplicitVRLittleEndian else dcmread(parcel.path)
+                yield answer_to(association.send_c_store(content).get("Status"))
             else:
                 return
 
@@ -142,7 +150,7 @@ def request_commitment(
         return 0, None
 
     contexts, handler = (
-        contexts_for([StorageCommitmentPushModel]),
+        contexts_for([COMMITMENT]),
         (evt.EVT_N_EVENT_REPORT, reported),
     )
     with associated(destination, calling, contexts, [handler]) as association:

@@ -20,6 +20,7 @@ PDU_SECONDS = 60
 _validate_title = _config.VALIDATORS["AE"]
 _config.VALIDATORS["AE"] = lambda title: _validate_title(clean_title(title))
 _config.VALIDATORS["UI"] = lambda uid: (isinstance(uid, UID | str) and bool(uid), "is empty")
+_config.STORE_SEND_CHUNKED_DATASET = True  # a file is sent as it is, without being decoded
 # Its log lines quote identifiers and data sets.
 _config.LOG_HANDLER_LEVEL = "none"
 _config.LOG_REQUEST_IDENTIFIERS = _config.LOG_RESPONSE_IDENTIFIERS = False

@@ -10,6 +10,7 @@ from highdicom.sr import CodedConcept
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 
+from dicom_node.attributes import item
 from dicom_node.header import MANUFACTURER, MODEL_NAME, ExamKey, Header
 from dicom_node.results.forms import Form, Reference, Result
 from sonoeye_runtime.report import Report
@@ -57,12 +58,6 @@ class Filing:
 
 def derived_uid(*parts: object) -> str:
     return f"2.25.{uuid5(NAMESPACE_OID, repr((MANUFACTURER, *parts))).int}"
-
-
-def item(**attributes: object) -> Dataset:
-    dataset = Dataset()
-    dataset.update(attributes)
-    return dataset
 
 
 def cited(reference: Reference, **attributes: object) -> Dataset:

@@ -6,10 +6,11 @@ from highdicom import sr
 from pydicom import uid
 from pydicom.dataset import Dataset
 
+from dicom_node.attributes import item
 from dicom_node.header import MANUFACTURER, MODEL_NAME
 from dicom_node.results import codes
 from dicom_node.results.codes import dcm, private, sct
-from dicom_node.results.envelope import Filing, derived_uid, device_uid, envelope, item
+from dicom_node.results.envelope import Filing, derived_uid, device_uid, envelope
 from dicom_node.results.forms import Form
 from sonoeye_runtime.assessment import Assessment, EyeAssessment
 from sonoeye_runtime.report import Report, percent
@@ -46,7 +47,7 @@ def structured_report(form: Form, report: Report, filing: Filing) -> Dataset:
     return document
 
 
-def _context(report: Report) -> Iterator[Dataset]:
+def _context(report: Report) -> Iterator[sr.ContentItem]:
     language = sr.CodedConcept(report.words.language, "RFC5646", _LANGUAGES[report.words.language])
     yield _code(dcm("121049", "Language of Content Item and Descendants"), language, _MODIFIES)
     yield _code(dcm("121005", "Observer Type"), dcm("121007", "Device"), _CONTEXT)
@@ -56,7 +57,7 @@ def _context(report: Report) -> Iterator[Dataset]:
     yield _code(dcm("121058", "Procedure reported"), procedure, _MODIFIES)
 
 
-def _body(report: Report, filing: Filing) -> Iterator[Dataset]:
+def _body(report: Report, filing: Filing) -> Iterator[sr.ContentItem]:
     words, manifest = report.words, report.manifest
     impression = [
         *([words.say("simulated")] if manifest.simulated else []),
@@ -89,7 +90,7 @@ _BASIS = {
 }
 
 
-def _group(report: Report, eye: EyeAssessment, filing: Filing) -> Dataset:
+def _group(report: Report, eye: EyeAssessment, filing: Filing) -> sr.ContentItem:
     site = _code(sct("363698007", "Finding Site"), codes.EYE, _MODIFIES)
     if side := codes.LATERALITY.get(eye.eye):
         site.ContentSequence = [_code(sct("272741003", "Laterality"), side, _MODIFIES)]
@@ -119,25 +120,27 @@ def _group(report: Report, eye: EyeAssessment, filing: Filing) -> Dataset:
     return _container(dcm("125007", "Measurement Group"), content)
 
 
-def _verdict(result: Assessment | EyeAssessment) -> Iterator[Dataset]:
+def _verdict(result: Assessment | EyeAssessment) -> Iterator[sr.ContentItem]:
     status = private(result.status.upper(), result.status.replace("_", " ").capitalize())
     yield _code(private("STATUS", "Assessment status"), status)
     if result.tier:
         yield _code(private("EYERADS", "Eye-RADS"), codes.tier(result.tier))
 
 
-def _container(name: sr.CodedConcept, content: Iterable[Dataset]) -> Dataset:
+def _container(name: sr.CodedConcept, content: Iterable[sr.ContentItem]) -> sr.ContentItem:
     # With highdicom's default, CONTINUOUS, viewers drop the labels.
     container = sr.ContainerContentItem(name, False, relationship_type=_CONTAINS)
-    container.ContentSequence = list(content)
+    container.ContentSequence = sr.ContentSequence(list(content))
     return container
 
 
-def _text(name: sr.CodedConcept, text: str, relationship: str = _CONTAINS) -> Dataset:
+def _text(name: sr.CodedConcept, text: str, relationship: str = _CONTAINS) -> sr.ContentItem:
     return sr.TextContentItem(name, text, relationship)
 
 
-def _code(name: sr.CodedConcept, code: sr.CodedConcept, relationship: str = _CONTAINS) -> Dataset:
+def _code(
+    name: sr.CodedConcept, code: sr.CodedConcept, relationship: str = _CONTAINS
+) -> sr.ContentItem:
     return sr.CodeContentItem(name, code, relationship)
 
 

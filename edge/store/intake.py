@@ -62,8 +62,8 @@ class Intake:
     def association_ended(self, caller: Caller) -> None:
         if not self.settings.listener.quiet_seconds:
             self.db.rows(
-                """UPDATE exams SET due_at = ? WHERE state = 'collecting'
-                   AND id IN (SELECT exam_id FROM images WHERE association = ?)""",
+                """UPDATE exams INDEXED BY open_exams SET due_at = ?
+                   WHERE state = 'collecting' AND association = ?""",
                 *(time.time(), caller.association),
             )
             self.wake()
@@ -71,7 +71,6 @@ class Intake:
     def _record(self, header: Header, content: str, name: str, caller: Caller) -> list[str]:
         """Returns the files that this one supersedes."""
         db, now, sender = self.db, time.time(), f"{caller.ae_title}@{caller.address}"
-        due_at = now + (self.settings.listener.quiet_seconds or _LONGEST_WAIT)
         exam = self._exam(header.exam or ExamKey(caller.association, "", ""), now)
         earlier = [
             row
@@ -82,13 +81,14 @@ class Intake:
             if same["file"] is None:  # deleted since; with it back, a revision need not do without
                 db.rows("UPDATE images SET file = ? WHERE id = ?", name, same["id"])
                 self._note_patient(exam, header, now)
+                self._reopen(exam, caller)
             db.audit(exam, sender, "received again", f"image {same['id']}")
             return []
         if (scan := header.kind is Kind.SCAN) and header.exam:
             self._hold_if_the_study_is_shared(exam, header.exam)
         for row in earlier:
             db.rows("DELETE FROM images WHERE id = ?", row["id"])
-            self._reopen(row["exam_id"], row["association"], bool(row["study_uid"]), due_at)
+            self._reopen(row["exam_id"], caller)
             db.audit(row["exam_id"], sender, "superseded", f"image {row['id']}, in exam {exam}")
         if db.value("SELECT count(*) FROM images WHERE exam_id = ?", exam) >= limits.EXAM_IMAGES:
             raise NoRoomError(f"an exam holds at most {limits.EXAM_IMAGES} images")
@@ -109,7 +109,7 @@ class Intake:
         )
         if scan or not db.value("SELECT search FROM exams WHERE id = ?", exam):
             self._note_patient(exam, header, now)
-        self._reopen(exam, caller.association, header.exam is not None, due_at)
+        self._reopen(exam, caller)
         db.audit(exam, sender, "received", f"image {image}")
         return [row["file"] for row in earlier]
 
@@ -135,11 +135,16 @@ class Intake:
                 *(json.dumps(header.details), search.casefold(), now, exam),
             )
 
-    def _reopen(self, exam: str, association: str, placed: bool, due_at: float) -> None:
+    def _reopen(self, exam: str, caller: Caller) -> None:
         """An object that cannot be placed may belong to any exam that came with it."""
-        query = "SELECT DISTINCT exam_id FROM images WHERE association = ?"
-        for touched in {exam, *(() if placed else self.db.column(query, association))}:
-            reopen(self.db, touched, due_at)
+        neighbours = self.db.column(
+            """SELECT DISTINCT exam_id FROM exams JOIN images ON images.association = issuer
+               WHERE exams.id = ? AND study_uid = ''""",
+            exam,
+        )
+        due_at = time.time() + (self.settings.listener.quiet_seconds or _LONGEST_WAIT)
+        for touched in {exam, *neighbours}:
+            reopen(self.db, touched, due_at, caller.association)
 
     def _hold_if_the_study_is_shared(self, exam: str, key: ExamKey) -> None:
         """A PACS may file by the study's UID alone, and so under the other patient."""

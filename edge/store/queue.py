@@ -103,7 +103,9 @@ class Queue:
         scans = (image for image in images if image.header.kind is Kind.SCAN)
         facts = sorted(str((i.header.sop_uid, i.header.eye, seen.get(i.source))) for i in scans)
         basis = hashlib.sha256(str((facts, case.age_group)).encode()).hexdigest()
-        is_news = bool(exam["forced"]) or not last or last[0]["basis"] != basis
+        gone = sum(image.scores.left_out is Reason.GONE for image in images)
+        restored = bool(case.replaces and gone < case.replaces.assessment.gone)
+        is_news = bool(exam["forced"]) or not last or last[0]["basis"] != basis or restored
         return Snapshot(id, exam["changes"], case, basis, is_news, exam["due_at"])
 
     def _image(self, row: Row) -> CaseImage:

@@ -10,6 +10,7 @@ CREATE TABLE exams (
     state TEXT NOT NULL,
     changes INTEGER NOT NULL DEFAULT 0,  -- an assessment of an older count is thrown away
     due_at REAL NOT NULL DEFAULT 0,
+    association TEXT NOT NULL DEFAULT '', -- the last to change it
     forced INTEGER NOT NULL DEFAULT 0,
     pulled INTEGER NOT NULL DEFAULT 0,
     tries INTEGER NOT NULL DEFAULT 0,

@@ -16,5 +16,5 @@ def advance(store: Store, exam: str, event: Event, **columns: object) -> None:
     )
 
 
-def reopen(store: Store, exam: str, due_at: float) -> None:
-    advance(store, exam, Event.CHANGED, due_at=due_at, tries=0, failure="")
+def reopen(store: Store, exam: str, due_at: float, association: str = "") -> None:
+    advance(store, exam, Event.CHANGED, due_at=due_at, association=association, tries=0, failure="")

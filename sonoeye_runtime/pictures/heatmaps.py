@@ -71,8 +71,8 @@ def _painted(scan: Pixels, levels: Pixels, finding: str) -> Pixels:
     strength = np.clip((np.linspace(0, 1, 256) - _FLOOR) / (1 - _FLOOR), 0, 1)[:, None]
     weak, strong = np.array(_COOL if CATEGORIES[finding].tier == 1 else _WARM)
     opacity = _OPACITY * np.sqrt(strength)
-    paint, kept = (weak + strength * (strong - weak)) * opacity, 255 * (1 - opacity).repeat(3, 1)
-    paint, kept = (cv2.applyColorMap(levels, t.astype(np.uint8)[:, None]) for t in (paint, kept))
+    tables = (weak + strength * (strong - weak)) * opacity, 255 * (1 - opacity).repeat(3, 1)
+    paint, kept = (cv2.applyColorMap(levels, table.astype(np.uint8)[:, None]) for table in tables)
     return cv2.add(cv2.multiply(scan, kept, scale=1 / 255), paint)
 
 

@@ -45,7 +45,7 @@ T = TypeVar("T")
 
 
 def load_labels(path: Path) -> DataSet:
-    samples, faults, rows_of = [], [], {}
+    samples, faults, rows_of = list[Sample](), list[str](), dict[str, int]()
     for line, row in read_table(path, key="path"):
         if not samples and not faults:
             _check_columns(path, row)

@@ -37,7 +37,8 @@ def read_checkpoint(folder: Path) -> tuple[ImageEncoder, TextEncoder]:
 def _model(config: dict[str, Any]) -> nn.Module:
     # ChineseCLIP's text half is a BERT, and AutoModel knows it only as that.
     kind = config.pop("model_type").replace("chinese_clip_text_model", "bert")
-    model: nn.Module = AutoModel.from_config(AutoConfig.for_model(kind, **config))
+    settings = AutoConfig.for_model(kind, **config)
+    model: nn.Module = AutoModel.from_config(settings)  # type: ignore[no-untyped-call]
     return model.float()
 
 

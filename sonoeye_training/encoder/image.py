@@ -58,20 +58,20 @@ class ImageEncoder(nn.Module):
         across = directions - (directions * embedding).sum(-1, keepdim=True) * embedding
         weights = across @ self.projection.weight / length
         maps: Tensor = weights @ tokens.flatten(1, 2).transpose(1, 2)
-        return maps.unflatten(2, (self.grid, self.grid))
+        return torch.unflatten(maps, 2, (self.grid, self.grid))
 
 
 def _as_grid(found: Tensor) -> Tensor:
     if found.ndim == 4:
         return found if found.shape[1] == found.shape[2] else found.permute(0, 2, 3, 1)
     side = math.isqrt(found.shape[1])  # class and register tokens come first
-    return found[:, -side * side :].unflatten(1, (side, side))
+    return torch.unflatten(found[:, -side * side :], 1, (side, side))
 
 
 def image_encoder(recipe: Recipe) -> ImageEncoder:
     if recipe.swinv2 is not None:
         swin = untrained_swinv2(recipe.swinv2)
-        channels, size = swin.config.num_channels, swin.config.image_size
+        channels, size = swin.config.num_channels, recipe.swinv2.get("image_size", 224)
         return ImageEncoder(swin, size, [0.2] * channels, [0.25] * channels, recipe.embedding_size)
     size, mean, deviation = expected_input(AutoImageProcessor.from_pretrained(recipe.backbone))
     backbone = AutoModel.from_pretrained(recipe.backbone, dtype=torch.float32)
@@ -86,7 +86,7 @@ def expected_input(processor: Any) -> tuple[int, Sequence[float], Sequence[float
 
 
 def untrained_swinv2(arguments: dict[str, Any]) -> Swinv2Model:
-    model = Swinv2Model(Swinv2Config(**arguments))  # type: ignore[no-untyped-call]
+    model = Swinv2Model(Swinv2Config(**arguments))
     patches = model.embeddings.patch_embeddings.projection
     # Without a bias, the norm that follows would erase how bright a patch is.
     patches.reset_parameters()

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections import Counter
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -97,7 +97,7 @@ class Loop:
     def _validate(self, frames: NDArray[Any], each: int) -> dict[str, float]:
         chosen = np.random.default_rng(0).permutation(frames)[:_MOST_VALIDATION_FRAMES]
         count = math.ceil(len(chosen) / (each * self.accelerator.num_processes))
-        totals: dict[str, float] = Counter()
+        totals: dict[str, float] = defaultdict(float)
         for number in range(count):
             batch = self.batches.batch(self._share(chosen, number, each), self.accelerator.device)
             for name, loss in self.learner.eval()(batch).items():

@@ -1,14 +1,17 @@
 """Gets from a recipe and data to trained encoders, by whichever way the data allows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
 import torch
+import transformers
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 
 from sonoeye_training.datasets.frame_store import FrameStore, fingerprint
-from sonoeye_training.datasets.samples import DataSet
+from sonoeye_training.datasets.samples import DataError, DataSet
 from sonoeye_training.datasets.splits import Role
 from sonoeye_training.encoder.batches import Batches
 from sonoeye_training.encoder.checkpoint import read_checkpoint
@@ -43,6 +46,18 @@ def start_accelerator(recipe: Recipe) -> Accelerator:
     )
 
 
+@contextmanager
+def _loading(source: object) -> Iterator[None]:
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    try:
+        yield
+    except DataError:
+        raise
+    except Exception as error:  # the hub, the files and the configuration each have their own
+        raise DataError(f"{source} cannot be loaded: {error}") from error
+
+
 def train_encoders(
     accelerator: Accelerator, dataset: DataSet, roles: list[Role], recipe: Recipe, work: Path
 ) -> Encoders:
@@ -50,10 +65,13 @@ def train_encoders(
     reports = any(sample.report for sample in dataset.samples) and not recipe.freeze
     text: TextEncoder | None
     if recipe.checkpoint:
-        image, text = read_checkpoint(recipe.checkpoint)
+        with _loading(recipe.checkpoint):
+            image, text = read_checkpoint(recipe.checkpoint)
     else:
-        image = image_encoder(recipe)
-        text = text_encoder(recipe) if reports and recipe.text_encoder else None
+        with _loading("[swinv2]" if recipe.swinv2 else recipe.backbone):
+            image = image_encoder(recipe)
+        with _loading(recipe.text_encoder):
+            text = text_encoder(recipe) if reports and recipe.text_encoder else None
     image.to(accelerator.device)
     if text:
         text.to(accelerator.device).eval()
@@ -84,8 +102,8 @@ def train_encoders(
             batches.read_reports_once(text, path)
     plain = image.backbone.forward
     if recipe.compile:
-        image.backbone.forward = torch.compile(plain, dynamic=False)  # type: ignore[method-assign]
+        image.backbone.forward = torch.compile(plain, dynamic=False)
     loop = Loop(accelerator, Learner(image, text), batches, recipe, work / f"encoder-{key}.pt")
     loop.run(training, validation)
-    image.backbone.forward = plain  # type: ignore[method-assign]
+    image.backbone.forward = plain
     return Encoders(image, text, store, stage)

@@ -81,7 +81,8 @@ def _embeddings(axes: Axes, seen: Observations) -> None:
     for index, name in enumerate(CATEGORIES):
         if (names == name).any():
             colour = "#444444" if name == NORMAL else colormaps["tab20"](index)
-            axes.scatter(*points[names == name].T, s=7, color=colour, label=name.replace("_", " "))
+            x, y = points[names == name].T
+            axes.scatter(x, y, s=7, color=colour, label=name.replace("_", " "))
     if axes.collections:
         axes.legend(
             loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize=7, markerscale=2

@@ -24,7 +24,7 @@ class Classifier(nn.Module):
 
     def forward(self, embeddings: Tensor) -> Tensor:
         cosines = embeddings @ self.prototypes.flatten(0, 1).T
-        best = cosines.unflatten(1, self.prototypes.shape[:2]).amax(-1) + self.absent
+        best = torch.unflatten(cosines, 1, self.prototypes.shape[:2]).amax(-1) + self.absent
         by_prototype = (best / TEMPERATURE).softmax(-1)
         if self.prompts is None:
             return torch.zeros_like(by_prototype) if self.empty else by_prototype

@@ -23,7 +23,7 @@ def prototypes(embeddings: Mapping[str, Tensor], names: Sequence[str], size: int
     for row, name in enumerate(names):
         if name not in embeddings:
             continue
-        centres = embeddings[name].unique(dim=0)
+        centres = torch.unique(embeddings[name], dim=0)
         if len(centres) > PER_CATEGORY:
             clusters = KMeans(PER_CATEGORY, n_init=4, random_state=0).fit(embeddings[name].numpy())
             centres = torch.tensor(clusters.cluster_centers_)

@@ -15,7 +15,7 @@ from sonoeye_training.encoder.frozen import over_frames
 from sonoeye_training.encoder.stage import Encoders
 from sonoeye_training.heads.attnmil import AttnMIL, Bag, train_attnmil
 from sonoeye_training.heads.classifier import Classifier
-from sonoeye_training.heads.novelty import THRESHOLD, Novelty, summarise
+from sonoeye_training.heads.novelty import Novelty, summarise
 from sonoeye_training.heads.prototypes import PER_CATEGORY, best_prompt, prototypes
 from sonoeye_training.heads.screening import validate
 from sonoeye_training.recipe import Recipe
@@ -90,7 +90,7 @@ def fit_heads(encoders: Encoders, dataset: DataSet, roles: list[Role], recipe: R
     screening, validation = validate(bags(validating), recipe.sensitivity)
     taught = [summaries[name] for name in categories]
     novelty = Novelty(taught, _by_category(unseen + validating), image.projection.in_features)
-    thresholds = Thresholds(screening=screening, novelty=THRESHOLD, findings=by_age)
+    thresholds = Thresholds(screening=screening, novelty=novelty.threshold, findings=by_age)
     return Heads(
         categories,
         subtypes,
@@ -115,7 +115,7 @@ def _by_category(eyes: list[_Eye]) -> list[Tensor]:
 
 def _examples(dataset: DataSet, roles: list[Role], seed: int) -> dict[str, list[int]]:
     """For each category and subtype, images that show it: alone, if there are enough of those."""
-    alone, at_all = defaultdict(list), defaultdict(list)
+    alone, at_all = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
     for index in np.random.default_rng(seed).permutation(len(roles)).tolist():
         sample = dataset.samples[index]
         if roles[index] is Role.ENCODER:
@@ -152,5 +152,7 @@ def _eyes(encoders: Encoders, dataset: DataSet, roles: list[Role], role: Role) -
         rows = np.isin(owners, eye)
         frame_labels = [dataset.samples[index].findings for index in owners[rows]]
         age = AgeGroup.of(dataset.samples[eye[0]].age)
-        found.append(_Eye(summaries[rows], frame_labels, dataset.eye_labels(eye), age))
+        found.append(
+            _Eye(summaries[torch.tensor(rows)], frame_labels, dataset.eye_labels(eye), age)
+        )
     return found

@@ -15,7 +15,7 @@ def write_report(findings: Sequence[str], language: str, rng: np.random.Generato
     phrases = _PHRASES[language]
 
     def any_of(options: Sequence[str]) -> str:
-        return options[rng.integers(len(options))]
+        return options[int(rng.integers(len(options)))]
 
     present = [phrases["findings"][findings[index]] for index in rng.permutation(len(findings))]
     sentences = [any_of(finding["seen"]) for finding in present if rng.random() < 0.8]

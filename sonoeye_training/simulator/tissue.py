@@ -87,11 +87,11 @@ class Tissue:
 
 
 def to_pixels(points: Floats) -> Floats:
-    return (points + np.array([0, HALF_WIDTH_MM], np.float32)) * PIXELS_PER_MM
+    return np.asarray((points + np.array([0, HALF_WIDTH_MM], np.float32)) * PIXELS_PER_MM)
 
 
 def _fixed_point(points: Floats) -> Floats:
-    return np.round(to_pixels(points) * 2**_SUBPIXEL_BITS).astype(np.int32)
+    return np.asarray(np.round(to_pixels(points) * 2**_SUBPIXEL_BITS), np.int32)
 
 
 def oval(centre: Floats, along: float, across: float, turn: float = 0.0) -> Floats:

@@ -192,11 +192,22 @@ def test_mpeg_2_in_dicom_is_read(still, tmp_path, container):
     assert gap(reading.frames[-1].pixels, pixels) < 4
 
 
-def test_h264_in_dicom_is_read(still, tmp_path, public_data):
-    clip = public_data / "ocular/erdes-example.mp4"
-    assert b"avc1" in clip.read_bytes()
-    reading = read(encapsulated(still, uid.MPEG4HP41, [clip.read_bytes()], 109), tmp_path)
-    assert gap(reading.frames[3].pixels, read_frames(clip).frames[3].pixels) == 0
+@pytest.mark.parametrize("container", ["mp4", "264"])
+def test_h264_in_dicom_is_read(still, tmp_path, container):
+    pixels, clip = still.pixel_array, tmp_path / f"clip.{container}"
+    (tmp_path / "raw").write_bytes(rgb(pixels).tobytes() * 12)
+    source = (
+        "--demuxer",
+        "raw",
+        "--input-csp",
+        "rgb",
+        "--input-res",
+        f"{still.Columns}x{still.Rows}",
+    )
+    run(tool("x264"), *source, "--crf", 15, "-o", clip, tmp_path / "raw")
+    reading = read(encapsulated(still, uid.MPEG4HP41, [clip.read_bytes()], 12), tmp_path)
+    assert (reading.total_frames, reading.damaged) == (12, False)
+    assert gap(reading.frames[-1].pixels, pixels) < 4
 
 
 def test_a_playlist_in_disguise_is_not_followed(still, tmp_path):

@@ -4,8 +4,8 @@ import pytest
 from pydicom import uid
 from pydicom.dataset import Dataset
 
+from dicom_node.attributes import item
 from dicom_node.header import read_header
-from dicom_node.results.envelope import item
 from tests.support.scans import as_bytes, exam
 
 

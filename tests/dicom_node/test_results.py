@@ -73,24 +73,37 @@ def test_every_real_header_yields_a_valid_report(pipeline, public_data, tmp_path
     case, reports = case_of(pipeline, exam(), tmp_path), []
     for path in public_data.glob("scanners/*.dcm"):
         (result,) = pipeline.conclude(with_header_of(path, case), [Form.SR]).results
-        assert dciodvfy_errors(save([result.data], tmp_path / "out")[0]) == [], path.name
+        # A report must cite its study and images by their own UIDs, even where those are invalid.
+        theirs = [e.value for e in dcmread(path) if e.keyword.endswith("InstanceUID")]
+        errors = dciodvfy_errors(save([result.data], tmp_path / "out")[0])
+        assert [line for line in errors if not any(uid in line for uid in theirs)] == [], path.name
         assert dcmread(io.BytesIO(result.data)).StudyInstanceUID == dcmread(path).StudyInstanceUID
         reports.append(result.data)
     assert pixelmed_errors(reports, tmp_path / "sr") == []
 
 
-@pytest.mark.parametrize("name", ["gb18030", "utf8", "iso2022_jp", "iso2022_kr", "iso2022_gb2312"])
-def test_names_and_the_issuer_come_through_in_every_object(pipeline, public_data, tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("gb18030", "Wang^XiaoDong=王^小东"),
+        ("utf8", "Wang^XiaoDong=王^小東"),
+        ("iso2022_jp", "ﾔﾏﾀﾞ^ﾀﾛｳ=山田^太郎=やまだ^たろう"),
+        ("iso2022_kr", "Hong^Gildong=洪^吉洞=홍^길동"),
+        ("iso2022_gb2312", "Zhang^XiaoDong=张^小东"),
+    ],
+)
+def test_names_and_the_issuer_come_through_in_every_object(
+    pipeline, public_data, tmp_path, name, expected
+):
     source = dcmread(public_data / f"scanners/nonus_name_{name}.dcm")
     images = exam(right=[DETACHMENT], IssuerOfPatientID="St Elsewhere")
     images[0].SpecificCharacterSet = source.SpecificCharacterSet
     images[0].PatientName = source.get_item("PatientName").value
     results = opened(pipeline.conclude(case_of(pipeline, images, tmp_path), Form))
     assert len(results) == 5
-    assert not str(source.PatientName).isascii()
     for result in results:
         assert (str(result.PatientName), result.IssuerOfPatientID) == (
-            str(source.PatientName),
+            expected,
             "St Elsewhere",
         )
 

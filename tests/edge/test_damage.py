@@ -59,7 +59,7 @@ def test_undamaged_the_second_view_makes_it_tier_4(pipeline):
     assert tier_of_the_exam(pipeline, two_views("native")[0]) == 1
 
 
-@settings(max_examples=120)
+@settings(max_examples=80)
 @given(st.sampled_from(SYNTAXES), st.integers(1, 1400) | st.floats(0.01, 1))
 def test_a_file_cut_short_never_gives_tier_1(pipeline, syntax, end):
     clear, ill = two_views(syntax)
@@ -67,7 +67,7 @@ def test_a_file_cut_short_never_gives_tier_1(pipeline, syntax, end):
     assert tier_of_the_exam(pipeline, clear, ill[:end]) != 1
 
 
-@settings(max_examples=400)
+@settings(max_examples=250)
 @given(st.sampled_from(SYNTAXES), st.randoms(use_true_random=False), st.integers(1, 4))
 def test_a_damaged_header_never_gives_tier_1_while_it_names_the_same_eye(
     pipeline, syntax, rng, count

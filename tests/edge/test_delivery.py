@@ -87,7 +87,7 @@ def test_results_go_over_tls_only_to_a_peer_that_is_trusted(node, tmp_path):
     (inbox := tmp_path / "inbox").mkdir()
     secured = "+tls", archive["key"], archive["certificate"], "+cf", archive["authority"]
     port = free_port()
-    with subprocess.Popen([tool("storescp"), *secured, "-od", inbox, str(port)]) as storescp:
+    with subprocess.Popen([tool("storescp"), *secured, "+xi", "-od", inbox, str(port)]) as storescp:
         try:
             until(lambda: is_open(port))
             peer = {"host": "127.0.0.1", "port": port}

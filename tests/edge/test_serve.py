@@ -60,10 +60,11 @@ def test_interleaved_exams_end_up_in_their_own_studies(node, orthanc):
 def test_every_real_ultrasound_file_is_accepted_and_none_is_assessed(node, pacs, public_data):
     node.configure(pacs.settings()).start()
     paths = [p for p in public_data.glob("scanners/*.dcm") if not p.name.startswith("nonus")]
-    for image in map(dcmread, paths):
+    for path in paths:
+        image = dcmread(path)
         context = build_context(image.SOPClassUID, image.file_meta.TransferSyntaxUID)
         association = AE().associate("127.0.0.1", node.port, [context], "SONOEYE")
-        assert association.send_c_store(image).Status == 0
+        assert association.send_c_store(path).Status == 0
         association.release()
     node.settle()
     assert node.rows("SELECT DISTINCT state FROM exams") == [("nothing to report",)]

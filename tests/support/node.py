@@ -11,10 +11,10 @@ from tests.support.scans import save
 from tests.support.tools import COMMAND, free_port, run, sonoeye, tool, until
 
 
-def _toml(value):
+def toml(value):
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{key} = {_toml(inner)}" for key, inner in value.items()) + "}"
-    return f"[{', '.join(map(_toml, value))}]" if isinstance(value, list) else json.dumps(value)
+        return "{" + ", ".join(f"{key} = {toml(inner)}" for key, inner in value.items()) + "}"
+    return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value)
 
 
 class NodeProcess:
@@ -34,7 +34,6 @@ class NodeProcess:
         self.http.close()
         if self.process:
             self.kill()
-            print(self.log[-4000:])
 
     def configure(self, *destinations, **sections):
         settings = {
@@ -46,7 +45,7 @@ class NodeProcess:
         for name, section in sections.items():
             settings[name] = settings[name] | section if name in settings else section
         settings |= {"data_dir": "data", "destinations": list(destinations)}
-        self.config.write_text("".join(f"{key} = {_toml(v)}\n" for key, v in settings.items()))
+        self.config.write_text("".join(f"{key} = {toml(v)}\n" for key, v in settings.items()))
         return self
 
     def start(self, *wrapper, wait_for="ready;"):
