@@ -98,8 +98,8 @@ class Worker:
 
 
 def _work(pipe: Connection, settings: Settings) -> None:
-    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        signal.signal(stop, signal.SIG_IGN)  # the node drains first, and then ends this process
+    for stop in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(stop, signal.SIG_IGN)  # a terminal sends them to the whole group
     threading.Thread(target=_end_with_the_node, daemon=True).start()
     start_logging()
     try:

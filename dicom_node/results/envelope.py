@@ -101,7 +101,7 @@ def envelope(form: Form, sop_class: str, report: Report, filing: Filing) -> Data
         dataset.IssuerOfPatientIDQualifiersSequence = [item(**qualifiers)]
     if details.get("StudyDescription"):
         dataset.StudyDescription = details["StudyDescription"]
-    if report.manifest.simulated:
+    if report.manifest.simulated or any(source.synthetic for source in filing.sources.values()):
         dataset.SyntheticData = "YES"
     _place_in_series(dataset, form, report, filing)
     return dataset

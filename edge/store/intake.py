@@ -11,6 +11,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from pydicom.uid import DeflatedExplicitVRLittleEndian
+
 from dicom_node import limits
 from dicom_node.header import ExamKey, Header, Kind, read_header
 from dicom_node.network.listener import Caller, NoRoomError
@@ -79,7 +81,7 @@ class Intake:
         ]
         if same := next((r for r in earlier if _is_repeat(r, exam, header, content)), None):
             if same["file"] is None:  # deleted since; with it back, a revision need not do without
-                db.rows("UPDATE images SET file = ? WHERE id = ?", name, same["id"])
+                db.rows("UPDATE images SET file = ?, bundle = NULL WHERE id = ?", name, same["id"])
                 self._note_patient(exam, header, now)
                 self._reopen(exam, caller)
             db.audit(exam, sender, "received again", f"image {same['id']}")
@@ -178,4 +180,5 @@ def _is_repeat(earlier: Row, exam: str, header: Header, content: str) -> bool:
 def _has_moved(earlier: Row, header: Header, content: str) -> bool:
     """Some scanners reuse UIDs: other pixels in the same syntax are another patient's image."""
     syntax = HEADER.validate_json(earlier["header"]).syntax
-    return not earlier["study_uid"] or earlier["content"] == content or syntax != header.syntax
+    comparable = syntax == header.syntax != DeflatedExplicitVRLittleEndian
+    return not earlier["study_uid"] or earlier["content"] == content or not comparable

@@ -105,7 +105,8 @@ class Queue:
         basis = hashlib.sha256(str((facts, case.age_group)).encode()).hexdigest()
         gone = sum(image.scores.left_out is Reason.GONE for image in images)
         restored = bool(case.replaces and gone < case.replaces.assessment.gone)
-        is_news = bool(exam["forced"]) or not last or last[0]["basis"] != basis or restored
+        stands = bool(last and last[0]["basis"] == basis and exam["outcome"])
+        is_news = bool(exam["forced"]) or restored or not stands
         return Snapshot(id, exam["changes"], case, basis, is_news, exam["due_at"])
 
     def _image(self, row: Row) -> CaseImage:

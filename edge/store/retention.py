@@ -3,8 +3,12 @@
 import logging
 import os
 import time
+from dataclasses import replace
+
+import numpy as np
 
 from edge.store.database import Store
+from edge.store.records import frames_column, scores_of
 
 _DAY = 86400
 _STRAY_SECONDS = 3600
@@ -23,7 +27,7 @@ def sweep(db: Store, keep_days: float) -> None:
 
 
 def _purge_one(db: Store, before: float) -> bool:
-    """Ids, UIDs, eye, age and scores stay: a late image needs them for its revision."""
+    """Ids, UIDs, eye, age and probabilities stay: a late image needs them for its revision."""
     with db.transaction():
         exam = db.value(
             """SELECT id FROM exams INDEXED BY finished_exams
@@ -37,8 +41,11 @@ def _purge_one(db: Store, before: float) -> bool:
         if exam is None:
             return False
         files = files_of(db, exam)
-        for table in ("images", "results"):
-            db.rows(f"UPDATE {table} SET file = NULL WHERE exam_id = ?", exam)
+        db.rows("UPDATE results SET file = NULL WHERE exam_id = ?", exam)
+        for image in db.rows("SELECT * FROM images WHERE exam_id = ?", exam):
+            frames = tuple(replace(f, class_maps=np.zeros(0)) for f in scores_of(image).frames)
+            query = "UPDATE images SET file = NULL, frames = ? WHERE id = ?"
+            db.rows(query, frames_column(frames), image["id"])
         db.rows(
             """UPDATE exams SET details = '{}', search = lower(patient_id), finished_at = NULL,
                urgency = 0 WHERE id = ?""",
