@@ -41,7 +41,7 @@ def start_accelerator(recipe: Recipe) -> Accelerator:
         kwargs_handlers=[
             DistributedDataParallelKwargs(find_unused_parameters=True),
             # The other processes wait while the first decodes every image.
-            InitProcessGroupKwargs("nccl" if gpu else "gloo", timeout=timedelta(days=1)),
+            InitProcessGroupKwargs(timeout=timedelta(days=1)),
         ],
     )
 
