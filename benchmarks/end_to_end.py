@@ -1,5 +1,6 @@
 """From scanner to PACS with SwinV2-T, beside the stock stack; and ingest, beside Orthanc."""
 
+import os
 import statistics
 import sys
 import tempfile
@@ -18,7 +19,7 @@ from tests.support.tools import COMMAND
 
 OBJECTS = 4
 """Of each exam: a summary, a report and two heatmaps."""
-BACK_TO_BACK, PACED, INGESTED = 20, 3, 120
+BACK_TO_BACK, PACED, INGESTED = 20, 3, 200
 
 
 def paced(port, paths):
@@ -90,16 +91,20 @@ def beside_orthanc(folder):
         path for exam in rig.exams_on_disk(folder / "many", INGESTED, seed=78) for path in exam
     ]
 
-    def rate(port):
+    def rate(port, batch):
+        os.sync()
         start = time.perf_counter()
-        rig.storescu(port, paths)
-        return len(paths) / (time.perf_counter() - start)
+        rig.storescu(port, batch)
+        return len(batch) / (time.perf_counter() - start)
 
-    with Orthanc(folder / "orthanc", Plugins=[]) as orthanc:
-        theirs = rate(orthanc.port)
-    with NodeProcess(folder / "ingest") as node:
-        ours = rate(node.configure().start().port)
-        node.stop()
+    # They take turns, since a disk's speed drifts.
+    with Orthanc(folder / "orthanc", Plugins=[]) as orthanc, NodeProcess(folder / "node") as node:
+        node.configure().start()
+        rates = []
+        for start in range(0, len(paths), 200):
+            rates.append([rate(peer.port, paths[start : start + 200]) for peer in (orthanc, node)])
+            node.settle()
+    theirs, ours = map(statistics.median, zip(*rates, strict=True))
     print(f"Durable images a second: {ours:.0f}, Orthanc {theirs:.0f}, ratio {ours / theirs:.2f}")
 
 

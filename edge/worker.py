@@ -101,6 +101,7 @@ def _work(pipe: Connection, settings: Settings) -> None:
     for stop in (signal.SIGINT, signal.SIGHUP):
         signal.signal(stop, signal.SIG_IGN)  # a terminal sends them to the whole group
     threading.Thread(target=_end_with_the_node, daemon=True).start()
+    os.nice(5)  # a scanner waits for the listener, so the listener goes first
     start_logging()
     try:
         import dicom_node.results.publish  # noqa: F401  (so that the first exam does not wait)

@@ -26,6 +26,7 @@ from dicom_node.network.services import (
     VERIFICATION,
 )
 from dicom_node.network.transport import LONGEST_PDU, PDU_SECONDS, clean_title, harden
+from dicom_node.network.waiting import wait_for_events
 from sonoeye_runtime.errors import SonoEyeError
 
 MOST_ASSOCIATIONS = 64
@@ -151,6 +152,7 @@ class Listener:
             _hang_up(peer)
             return
         self._make_room(associated=False)
+        wait_for_events(association)
         # pynetdicom would shake hands in its one accepting thread, where a silent peer blocks all.
         if self._tls:
             peer = self._tls.wrap_socket(peer, server_side=True, do_handshake_on_connect=False)

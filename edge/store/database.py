@@ -75,11 +75,18 @@ class Store:
             self._claim.close()
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, *, durable: bool = True) -> Iterator[None]:
+        """One that is not durable may be undone by a power cut, and waits for no disk."""
         with self._lock:
-            self._db.execute("BEGIN IMMEDIATE")
-            with self._db:
-                yield
+            if not durable:
+                self._db.execute("PRAGMA synchronous=NORMAL")
+            try:
+                self._db.execute("BEGIN IMMEDIATE")
+                with self._db:
+                    yield
+            finally:
+                if not durable:
+                    self._db.execute("PRAGMA synchronous=FULL")
 
     def rows(self, query: str, *values: object) -> list[Row]:
         with self._lock:

@@ -58,7 +58,7 @@ class Queue:
         return [row for row in rows if not row["tries"] and row["pulled"] == rows[0]["pulled"]]
 
     def save_scores(self, scored: Iterable[tuple[Row, Scores]]) -> None:
-        with self.db.transaction():
+        with self.db.transaction(durable=False):  # scores can be made again
             for image, scores in scored:
                 self.db.rows(
                     """UPDATE images SET bundle = ?, left_out = ?, detail = ?, digest = ?,

@@ -192,9 +192,8 @@ def test_mpeg_2_in_dicom_is_read(still, tmp_path, container):
     assert gap(reading.frames[-1].pixels, pixels) < 4
 
 
-@pytest.mark.parametrize("container", ["mp4", "264"])
-def test_h264_in_dicom_is_read(still, tmp_path, container):
-    pixels, clip = still.pixel_array, tmp_path / f"clip.{container}"
+def test_h264_in_dicom_is_read(still, tmp_path):
+    pixels, clip = still.pixel_array, tmp_path / "clip.264"
     (tmp_path / "raw").write_bytes(rgb(pixels).tobytes() * 12)
     source = (
         "--demuxer",

@@ -74,7 +74,7 @@ def test_every_real_header_yields_a_valid_report(pipeline, public_data, tmp_path
     for path in public_data.glob("scanners/*.dcm"):
         (result,) = pipeline.conclude(with_header_of(path, case), [Form.SR]).results
         # A report must cite its study and images by their own UIDs, even where those are invalid.
-        theirs = [e.value for e in dcmread(path) if e.keyword.endswith("InstanceUID")]
+        theirs = [dcmread(path).get(f"{level}InstanceUID") for level in ("Study", "Series", "SOP")]
         errors = dciodvfy_errors(save([result.data], tmp_path / "out")[0])
         assert [line for line in errors if not any(uid in line for uid in theirs)] == [], path.name
         assert dcmread(io.BytesIO(result.data)).StudyInstanceUID == dcmread(path).StudyInstanceUID
