@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 import traceback
 from datetime import datetime
 from pathlib import Path
@@ -32,5 +33,8 @@ def start_logging() -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines())
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    threading.excepthook = lambda failure: logging.error(
+        "a thread failed", exc_info=failure.exc_value
+    )
     for package in ("edge", "engines", "dicom_node"):
         logging.getLogger(package).setLevel(logging.INFO)

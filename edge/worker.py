@@ -1,5 +1,6 @@
 """The pipeline in a process of its own, where a crash or a hang cannot stop the listener."""
 
+import logging
 import multiprocessing
 import os
 import signal
@@ -42,8 +43,9 @@ class Worker:
         self._timeout, self._lock = settings.model.timeout_seconds, threading.RLock()
         self.serving: Serving | None = None
         context = multiprocessing.get_context("spawn")
+        logs = logging.getLogger(__name__).isEnabledFor(logging.INFO)
         self._pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_work, args=(far_end, settings), daemon=True)
+        self._process = context.Process(target=_work, args=(far_end, settings, logs), daemon=True)
         self._process.start()
         far_end.close()
 
@@ -97,12 +99,13 @@ class Worker:
         return answer
 
 
-def _work(pipe: Connection, settings: Settings) -> None:
+def _work(pipe: Connection, settings: Settings, logs: bool) -> None:
     for stop in (signal.SIGINT, signal.SIGHUP):
         signal.signal(stop, signal.SIG_IGN)  # a terminal sends them to the whole group
     threading.Thread(target=_end_with_the_node, daemon=True).start()
     os.nice(5)  # a scanner waits for the listener, so the listener goes first
-    start_logging()
+    if logs:
+        start_logging()
     try:
         import dicom_node.results.publish  # noqa: F401  (so that the first exam does not wait)
         from edge.pipeline import Pipeline

@@ -8,6 +8,7 @@ from datetime import datetime
 from sonoeye_runtime.assessment import Assessment, Doubt, EyeAssessment, Finding, Status
 from sonoeye_runtime.bundle import Manifest
 from sonoeye_runtime.categories import NORMAL, AgeGroup, Eye
+from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.wording import Wording
 
 _MOST_LISTED = 12
@@ -138,15 +139,18 @@ class Report:
         if eye.doubt is Doubt.CANNOT_RULE_OUT and self.manifest.rules_out:
             return self.labelled(text, self._joined(map(self.words.name, self.manifest.rules_out)))
         if eye.doubt in (Doubt.NO_USABLE_IMAGE, Doubt.IMAGE_LEFT_OUT):
-            own = (image.reason for image in self.assessment.left_out if image.eye is eye.eye)
-            return f"{text} ({self._joined(self.words.left_out[r] for r in dict.fromkeys(own))})"
+            return self._because(text, self._reasons(eye))
         return text
 
     def outcome(self, eye: EyeAssessment) -> list[str]:
+        # A tier is given in spite of an unseen image, but the true one may be higher.
+        unseen = [reason for reason in self._reasons(eye) if eye.tier and reason.leaves_doubt]
+        caveat = self._because(self.words.doubts[Doubt.IMAGE_LEFT_OUT], unseen) if unseen else ""
         lines = (
             _capitalised(self.reason(eye) or ""),
             self.listed(eye.findings) or (self.words.name(NORMAL) if eye.tier else ""),
             self.words.say("possible", findings=self.listed(eye.possible)) if eye.possible else "",
+            _capitalised(caveat),
         )
         return [line for line in lines if line]
 
@@ -190,6 +194,13 @@ class Report:
 
     def labelled(self, label: str, text: str) -> str:
         return self.words.say("labelled", label=label, text=text)
+
+    def _reasons(self, eye: EyeAssessment) -> list[Reason]:
+        own = (image.reason for image in self.assessment.left_out if image.eye is eye.eye)
+        return list(dict.fromkeys(own))
+
+    def _because(self, text: str, reasons: list[Reason]) -> str:
+        return f"{text} ({self._joined(self.words.left_out[reason] for reason in reasons)})"
 
     def _described(self, name: str) -> str:
         return self.labelled(self.words.name(name), self.words.findings[name]["description"])

@@ -1,5 +1,6 @@
 """Who may call the node, and whom it calls. These are sections of the settings."""
 
+import re
 import ssl
 from ipaddress import ip_address
 from typing import Annotated, Self
@@ -13,15 +14,19 @@ from pydantic import (
     HttpUrl,
     IPvAnyNetwork,
     SecretStr,
-    StringConstraints,
     model_validator,
 )
 
 from dicom_node.results.forms import DEFAULT_FORMS, Form
 
-AeTitle = Annotated[
-    str, StringConstraints(strip_whitespace=True, pattern=r"^[ -\[\]-~]{1,16}$", max_length=16)
-]
+
+def _valid_title(title: str) -> str:
+    if not re.fullmatch(r"[ -\[\]-~]{1,16}", title.strip()):
+        raise ValueError("an AE title is 1 to 16 ASCII characters, without a backslash")
+    return title.strip()
+
+
+AeTitle = Annotated[str, AfterValidator(_valid_title)]
 Port = Annotated[int, Field(ge=0, le=65535)]
 
 

@@ -93,7 +93,8 @@ _BASIS = {
 def _group(report: Report, eye: EyeAssessment, filing: Filing) -> sr.ContentItem:
     site = _code(sct("363698007", "Finding Site"), codes.EYE, _MODIFIES)
     if side := codes.LATERALITY.get(eye.eye):
-        site.ContentSequence = [_code(sct("272741003", "Laterality"), side, _MODIFIES)]
+        laterality = _code(sct("272741003", "Laterality"), side, _MODIFIES)
+        site.ContentSequence = sr.ContentSequence([laterality])
     tracking = derived_uid(filing.exam, eye.eye.value)
     content = [
         _text(dcm("112039", "Tracking Identifier"), report.words.eyes[eye.eye], _CONTEXT),

@@ -113,7 +113,7 @@ def _labels(cell: str) -> Labels:
 
 
 def _age(cell: str) -> float | None:
-    if not cell:
+    if cell.lower() in ("", "na", "n/a", "nan", "unknown"):
         return None
     years = re.fullmatch(r"(\d+(?:[.,]\d*)?) *(y|years?)?", cell, re.IGNORECASE)
     if not years or (age := float(years[1].replace(",", "."))) > _OLDEST:

@@ -6,12 +6,14 @@ stages know texture, and tell other organs apart far better. A frame must be nea
 
 import math
 from collections.abc import Sequence
+from statistics import median
 
 import torch
 from sklearn.covariance import ledoit_wolf
 from torch import Tensor, nn
 
 _KEPT = 0.99
+_WIDEST_MARGIN = 0.25
 
 
 def summarise(stages: Sequence[Tensor]) -> Tensor:
@@ -27,8 +29,8 @@ class Novelty(nn.Module):
     def __init__(self, taught: Sequence[Tensor], held_out: Sequence[Tensor], width: int) -> None:
         """The summaries of each category's frames; `width` is that of the last stage."""
         super().__init__()
-        # At 1, 99% of each category's held-out frames are near. Few frames need a wider margin.
-        self.threshold = 1 + 2 / math.sqrt(sum(map(len, held_out)))
+        # At 1, 99% of each category's held-out frames are near; the fewer, the less sure that is.
+        self.threshold = 1 + min(_WIDEST_MARGIN, 2 / math.sqrt(median(map(len, held_out))))
         self.parts = nn.ModuleList(
             _Distance(columns, taught, held_out)
             for columns in (slice(2 * width), slice(2 * width, None))

@@ -9,6 +9,7 @@ from collections import defaultdict
 from contextlib import suppress
 
 import psutil
+import pytest
 from pydicom import uid
 from pynetdicom import AE, build_context
 
@@ -45,6 +46,8 @@ def fill_the_disk(node, rng):
     process.rlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
 
 
+# Stopping the scripted PACS in mid-association upsets its own threads.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_nothing_is_lost_duplicated_or_misfiled(node, pacs):
     rng, acknowledged, may_send = random.Random(7), defaultdict(set), threading.Semaphore(0)
     pacs.answer = lambda _: rng.choices([0, 0xA700, "abort", 0.2], [90, 4, 3, 3])[0]

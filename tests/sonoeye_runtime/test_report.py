@@ -50,6 +50,11 @@ def test_an_inconclusive_eye_has_its_reason_and_asks_for_review():
     assert report.basis["age_group"].startswith("unknown")
 
 
+def test_a_tier_given_beside_an_unseen_image_says_so():
+    report = reported(scan("right", OIL), unusable("right", Reason.UNFAMILIAR))
+    assert "Silicone oil (95%). An image that may show a finding could not" in report.impression[1]
+
+
 def test_a_combination_adds_its_advice():
     assert "may be a recurrence" in reported(scan("right", OIL, DETACHMENT)).recommendation[0]
 

@@ -54,7 +54,7 @@ class NodeProcess:
             command = [*map(str, wrapper), COMMAND, "serve", "--config", self.config]
             self.process = subprocess.Popen(command, stderr=log)
         until(lambda: self.log.count(wait_for) > before or self.process.poll() is not None)
-        assert self.process.poll() is None, self.log
+        assert self.process.poll() is None, self.log[-2000:]
         return self
 
     @property
