@@ -1,12 +1,14 @@
 """Builds an FP16 plan from an FP32 graph, with TensorRT or TensorRT-RTX: they share one API."""
 
 import importlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import onnx
 
+from engines.cuda import gpu_name
 from engines.half import to_half
 from engines.interface import EngineError
 
@@ -58,6 +60,17 @@ def build_plan(library: Library, graph: Path, most_rows: int) -> bytes:
     profile.set_shape(source.name, (1, *row), (_USUAL_ROWS, *row), (most_rows, *row))
     config = builder.create_builder_config()
     config.add_optimization_profile(profile)
+    if hasattr(library.api, "ComputeCapability"):
+        _configure_rtx(library.api, config)
     if (plan := builder.build_serialized_network(network, config)) is None:
         raise EngineError(f"TensorRT could not build {graph}")
     return bytes(plan)
+
+
+def _configure_rtx(api: Any, config: Any) -> None:
+    config.set_flag(api.BuilderFlag.REQUIRE_USER_ALLOCATION)  # or it cannot be in a CUDA graph
+    with suppress(EngineError):
+        gpu_name()
+        # Without a GPU to name, it builds for every card but Turing's.
+        config.num_compute_capabilities = 1
+        config.set_compute_capability(api.ComputeCapability.CURRENT, 0)

@@ -55,4 +55,6 @@ class Recipe(BaseModel):
         shipped = files(__package__) / f"data/{DEMONSTRATION}.toml"
         path = shipped if source == DEMONSTRATION else source and Path(source)
         values = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
+        if overrides.get("backbone"):
+            values.pop("swinv2", None)
         return cls(**values | {key: new for key, new in overrides.items() if new is not None})
