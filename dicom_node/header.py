@@ -1,5 +1,6 @@
 """What an object is, whose it is, and which eye it shows. Reading a header never fails."""
 
+import re
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import BinaryIO
@@ -17,6 +18,7 @@ from sonoeye_runtime.left_out import LeftOutError
 
 MANUFACTURER, MODEL_NAME = "sonoeye-edge", "SonoEye"
 
+_DAMAGE = re.compile("[\x00-\x1f\x7f\ufffd]")
 _OTHER_MODALITIES = (
     *("AR", "CR", "CT", "DOC", "DX", "ECG", "ES", "GM", "IOL", "KER", "LEN", "MG", "MR", "NM"),
     *("OAM", "OCT", "OP", "OPM", "OPT", "OPV", "PR", "PT", "RF", "SM", "SR", "SRF", "VA", "XA"),
@@ -100,5 +102,5 @@ def _exam(dataset: Dataset) -> ExamKey | None:
     )
     # A file that ends inside the study's UID would name a study that does not exist.
     whole = any(tag > Tag("StudyInstanceUID") for tag in dataset.keys())  # noqa: SIM118
-    legible = key.study_uid.isascii() and "".join(vars(key).values()).isprintable()
+    legible = key.study_uid.isascii() and not _DAMAGE.search("".join(vars(key).values()))
     return key if key.study_uid and whole and legible else None

@@ -29,7 +29,11 @@ _WORDS = {
 }
 # These say where the patient looks, or where the probe's mark points.
 _NOT_AN_EYE = re.compile(
-    r"(gaze|looking|look|marker|to the|to) +(right|left)(?! +eye)|(right|left) +gaze", re.IGNORECASE
+    r"""\b(left|right)[ -]*(to|->|>)[ -]*(left|right)\b
+      | \b(gaze|gazing|looking|look|marker|to|towards?)\b
+        (\W+(the|up|down|and))*\W+(right|left)\b(?!\ eye)
+      | \b(right|left)[ -]+gaze""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 

@@ -16,6 +16,7 @@ from dicom_node.network.stow import ping
 from edge.settings import Settings, is_loopback
 from edge.store.database import Store, StoreError
 from edge.store.intake import Intake
+from edge.store.overview import undelivered
 from engines.selection import open_engine
 from sonoeye_runtime.bundle import open_bundle
 from sonoeye_runtime.errors import SonoEyeError
@@ -75,6 +76,9 @@ def _data_folder(settings: Settings) -> Verdict:
         return Level.FAULT, "its disk is below least_free_mb: free some space, or lower keep_days"
     if (damage := db.value("PRAGMA quick_check")) != "ok":
         return Level.FAULT, f"the database is damaged ({damage}): restore it, or use a new folder"
+    if gone := undelivered(db).keys() - {peer.name for peer in settings.destinations}:
+        advice = "put it back, or `exams resend` those exams"
+        return Level.FAULT, f"results wait for {gone.pop()}, which is not in the settings: {advice}"
     return Level.OK, str(settings.data_dir)
 
 

@@ -15,6 +15,7 @@ class Reason(StrEnum):
     UNFAMILIAR = "unfamiliar"
     NOT_SYNTHETIC = "not_synthetic"
     GONE = "gone"
+    REFUSED = "refused"
 
     @property
     def leaves_doubt(self) -> bool:

@@ -19,6 +19,8 @@ _RING_DOWN = 0.22
 """In air, the only echoes lie in this share of the depth, against the probe."""
 _SPECK = 0.002
 """Share of the scan below which a patch is a logo or a marker."""
+_FLAT = 30
+"""Levels by which a drawn colour varies, after JPEG."""
 _TRACE_BAND = 0.35
 _EVEN = 4
 """Grey levels by which noise varies across the beam."""
@@ -63,7 +65,10 @@ def _shows_flow(scan: Pixels) -> bool:
         band = slice(round(_TRACE_BAND * len(edge)))
         if edge[band].any(axis=0).mean() > 0.7:
             np.rot90(flow, turns)[band] = False
-    return bool(_solid(flow).any())
+    # An arrow or a label is one flat colour, and is drawn on just the view that matters.
+    count, patches = cv2.connectedComponents(cv2.erode(_solid(flow), np.ones((3, 3), np.uint8)))
+    spreads = (np.ptp(np.percentile(scan[patches == n], [10, 90], 0), 0) for n in range(1, count))
+    return any(spread.max() > _FLAT for spread in spreads)
 
 
 def _hugs_one_edge(echoes: Pixels) -> bool:

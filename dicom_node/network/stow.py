@@ -10,6 +10,10 @@ from dicom_node.network.peers import Destination
 from dicom_node.network.sending import Answer, Fate, Parcel, UnreachableError, answer_to
 
 _FAILED, _REASON = "00081198", "00081197"
+_IN_MID_REQUEST = (
+    *(httpx.ReadError, httpx.ReadTimeout, httpx.WriteError, httpx.WriteTimeout),
+    httpx.RemoteProtocolError,
+)
 _ABOUT_THE_OBJECT = (400, 409, 413, 415, 422)
 
 
@@ -46,7 +50,13 @@ def stow(destination: Destination, parcels: Sequence[Parcel]) -> Iterator[Answer
             opening = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n".encode()
             body = opening + parcel.path.read_bytes() + f"\r\n--{boundary}--\r\n".encode()
             kind = f'multipart/related; type="application/dicom"; boundary={boundary}'
-            yield _answer(client.post("studies", content=body, headers={"Content-Type": kind}))
+            try:
+                response = client.post("studies", content=body, headers={"Content-Type": kind})
+            except _IN_MID_REQUEST as error:
+                # It may be this one object that the server cannot take: let the others go first.
+                yield Answer(Fate.TRY_AGAIN, type(error).__name__)
+                return
+            yield _answer(response)
 
 
 def _answer(response: httpx.Response) -> Answer:

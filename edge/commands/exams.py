@@ -86,12 +86,10 @@ def resend(
     config: Config = None,
 ) -> None:
     """Send an exam's results again, byte for byte."""
-    peers = [
-        peer for peer in settings_from(config).destinations if destination in (None, peer.name)
-    ]
-    if not peers:
+    peers = settings_from(config).destinations
+    if not any(destination in (None, peer.name) for peer in peers):
         raise WrongCallError("the settings have no such destination")
-    show(f"Queued {_actions(config).resend(exam_id, peers)} objects")
+    show(f"Queued {_actions(config).resend(exam_id, peers, destination or '')} objects")
 
 
 @app.command()

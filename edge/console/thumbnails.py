@@ -36,7 +36,7 @@ def thumbnails(images: list[Row], report: Report | None) -> dict[Eye, list[Thumb
         drawable = (
             bool(image["file"] and image["bundle"]) and scores.left_out not in _HAS_NO_PICTURE
         )
-        reason = scores.left_out if image["file"] else Reason.GONE
+        reason = scores.left_out or (None if image["file"] else Reason.GONE)
         finding = finding if strength >= _SHOWS_IT else ""
         by_eye[header.eye].append(Thumbnail(image["id"], header.number, drawable, finding, reason))
     return by_eye

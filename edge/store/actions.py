@@ -1,11 +1,14 @@
 """What an operator or a clinician can do to an exam. Each goes on the audit trail."""
 
+import json
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+from dicom_node.attributes import parse, text
 from dicom_node.network.peers import Destination
-from edge.store.database import Store
+from edge.store.database import Row, Store
 from edge.store.deliveries import RESENT
 from edge.store.overview import exam_row
 from edge.store.records import REVISION
@@ -20,7 +23,7 @@ class Actions:
     db: Store
     actor: str
 
-    def resend(self, exam: str, destinations: Sequence[Destination]) -> int:
+    def resend(self, exam: str, destinations: Sequence[Destination], only: str = "") -> int:
         """The last revision, and whatever was refused: the same UIDs, the same bytes."""
         with self.db.transaction():
             if exam_row(self.db, exam)["held"]:
@@ -35,6 +38,7 @@ class Actions:
             wanted = [
                 (result["id"], peer.name)
                 for peer in destinations
+                if only in ("", peer.name)
                 for result in results
                 if (result["last"] and result["form"] in peer.forms)
                 or self.db.value(parked, result["id"], peer.name)
@@ -47,7 +51,14 @@ class Actions:
                        VALUES (?, ?, ?, ?)""",
                     *(result_id, name, time.time(), RESENT),
                 )
-            self.db.audit(exam, self.actor, "resend", ", ".join(d.name for d in destinations))
+            # What a renamed or removed destination was owed would wait for ever.
+            self.db.rows(
+                """DELETE FROM deliveries WHERE state != 'delivered'
+                   AND destination NOT IN (SELECT value FROM json_each(?))
+                   AND result_id IN (SELECT id FROM results WHERE exam_id = ?)""",
+                *(json.dumps([peer.name for peer in destinations]), exam),
+            )
+            self.db.audit(exam, self.actor, "resend", only)
         return len(wanted)
 
     def reassess(self, exam: str) -> None:
@@ -99,12 +110,16 @@ class Actions:
                 "SELECT * FROM exams WHERE patient_id = ? AND issuer = coalesce(?, issuer)",
                 *(patient_id, issuer),
             )
-            if not patient_id or not exams:
+            strays = self._unplaced_objects_of(patient_id)
+            if not patient_id or not (exams or strays):
                 raise SonoEyeError("no stored exam has that patient id")
             if len(issuers := {exam["issuer"] for exam in exams}) > 1:
                 raise WrongCallError(
                     f"the id has several issuers: give --issuer, one of {sorted(issuers)}"
                 )
+            for stray in strays:
+                self.db.delete([stray["file"]])
+                self.db.rows("DELETE FROM images WHERE id = ?", stray["id"])
             for exam in exams:
                 # Files first: after a crash here, the command can find the patient again.
                 self.db.delete(files_of(self.db, exam["id"]))
@@ -114,3 +129,12 @@ class Actions:
                 self.db.audit(exam["id"], self.actor, "forget")
         self.db.scrub()
         return len(exams)
+
+    def _unplaced_objects_of(self, patient_id: str) -> list[Row]:
+        """They name no study, but may still name the patient."""
+        found = []
+        query = "SELECT images.* FROM exams JOIN images ON exam_id = exams.id WHERE study_uid = ''"
+        for image in self.db.rows(query):
+            with suppress(Exception), (self.db.objects / image["file"]).open("rb") as file:
+                found += [image] * (text(parse(file, pixels=False), "PatientID") == patient_id)
+        return found

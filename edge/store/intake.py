@@ -8,23 +8,27 @@ import secrets
 import shutil
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-
-from pydicom.uid import DeflatedExplicitVRLittleEndian
 
 from dicom_node import limits
 from dicom_node.header import ExamKey, Header, Kind, read_header
 from dicom_node.network.listener import Caller, NoRoomError
 from edge.lifecycle import State
 from edge.settings import Settings
-from edge.store.database import Row, Store
-from edge.store.records import HEADER, header_column
+from edge.store.database import Store
+from edge.store.records import header_column
+from edge.store.resends import Relation, relation
 from edge.store.transitions import reopen
 from sonoeye_runtime.left_out import LeftOutError, Reason
 
 _LONGEST_WAIT = 300
 """With no quiet time, for a scanner that never ends its association."""
+
+_SAME_UID = """SELECT images.*, study_uid FROM images JOIN exams ON exams.id = exam_id
+               WHERE sop_uid = ? AND sop_uid != ''"""
 
 log = logging.getLogger(__name__)
 
@@ -46,19 +50,19 @@ class Intake:
             raise NoRoomError(f"the object is too large: {error}") from None
         if header.kind is Kind.OWN_RESULT:
             return
-        if not self.has_room:
-            raise NoRoomError("the disk is nearly full")
         # Reading a header stops at the pixel data; a deflated or damaged one may stop anywhere.
         content = hashlib.sha256(memoryview(data)[file.tell() % len(data) :]).hexdigest()
         try:
+            if not self.has_room:
+                raise NoRoomError("the disk is nearly full")
             with self.db.writing([data]) as (name,):
                 with self.db.transaction():
-                    superseded = self._record(header, content, name, caller)
-                self.db.delete(superseded)
-        except (OSError, sqlite3.Error) as error:
-            raise NoRoomError(
-                f"it cannot be stored: {getattr(error, 'strerror', error)}"
-            ) from error
+                    replaced = self._record(header, content, name, caller)
+                self.db.delete(replaced)
+        except (NoRoomError, OSError, sqlite3.Error) as error:
+            with suppress(sqlite3.Error), self.db.transaction():
+                self._note_refusal(header, caller)
+            raise NoRoomError(f"not stored: {getattr(error, 'strerror', error)}") from error
         self.wake()
 
     def association_ended(self, caller: Caller) -> None:
@@ -71,61 +75,77 @@ class Intake:
             self.wake()
 
     def _record(self, header: Header, content: str, name: str, caller: Caller) -> list[str]:
-        """Returns the files that this one supersedes."""
+        """Returns the files that this one replaces."""
         db, now, sender = self.db, time.time(), f"{caller.ae_title}@{caller.address}"
-        exam = self._exam(header.exam or ExamKey(caller.association, "", ""), now)
-        earlier = [
-            row
-            for row in db.rows(_SAME_UID, header.sop_uid)
-            if row["exam_id"] == exam or (header.exam and _has_moved(row, header, content))
-        ]
-        if same := next((r for r in earlier if _is_repeat(r, exam, header, content)), None):
+        key = header.exam or ExamKey(caller.association, "", "")
+        exam, scan = self._find(key) or self._open(key, now), header.kind is Kind.SCAN
+        earlier = defaultdict(list)
+        for row in db.rows(_SAME_UID, header.sop_uid):
+            earlier[relation(row, exam, header, content, caller.association)].append(row)
+        if scan and header.exam:
+            self._hold_if_the_study_is_shared(exam, header.exam)
+        for row in earlier[Relation.REPLACES]:
+            db.rows("DELETE FROM images WHERE id = ?", row["id"])
+            self._reopen(row["exam_id"], caller)
+            db.audit(row["exam_id"], sender, "replaced", f"image {row['id']}, in exam {exam}")
+        replaced = [row["file"] for row in earlier[Relation.REPLACES]]
+
+        for same in earlier[Relation.REPEATS][:1]:
             if same["file"] is None:  # deleted since; with it back, a revision need not do without
                 db.rows("UPDATE images SET file = ?, bundle = NULL WHERE id = ?", name, same["id"])
                 self._note_patient(exam, header, now)
                 self._reopen(exam, caller)
             db.audit(exam, sender, "received again", f"image {same['id']}")
-            return []
-        if (scan := header.kind is Kind.SCAN) and header.exam:
-            self._hold_if_the_study_is_shared(exam, header.exam)
-        for row in earlier:
-            db.rows("DELETE FROM images WHERE id = ?", row["id"])
-            self._reopen(row["exam_id"], caller)
-            db.audit(row["exam_id"], sender, "superseded", f"image {row['id']}, in exam {exam}")
-        if db.value("SELECT count(*) FROM images WHERE exam_id = ?", exam) >= limits.EXAM_IMAGES:
+            return replaced
+        for row in earlier[Relation.CORRECTS]:
+            db.rows("UPDATE images SET corrected = 1 WHERE id = ?", row["id"])
+        if self._count(exam) >= limits.EXAM_IMAGES:
             raise NoRoomError(f"an exam holds at most {limits.EXAM_IMAGES} images")
 
         reason = Reason.OTHER_OBJECT if not scan else None if header.exam else Reason.UNPLACED
-        image = db.insert(
+        image = self._add(exam, header, caller, content=content, file=name, left_out=reason)
+        if scan or not db.value("SELECT search FROM exams WHERE id = ?", exam):
+            self._note_patient(exam, header, now)
+        db.audit(exam, sender, "received", f"image {image}")
+        return replaced
+
+    def _note_refusal(self, header: Header, caller: Caller) -> None:
+        """Until it is sent again, its eye has a view that nobody saw."""
+        if not (header.kind is Kind.SCAN and header.exam and (exam := self._find(header.exam))):
+            return
+        known = any(row["exam_id"] == exam for row in self.db.rows(_SAME_UID, header.sop_uid))
+        if not known and self._count(exam) < limits.EXAM_IMAGES:
+            self._add(exam, header, caller, content="", left_out=Reason.REFUSED)
+
+    def _add(self, exam: str, header: Header, caller: Caller, **columns: object) -> int:
+        image = self.db.insert(
             "images",
             exam_id=exam,
             sop_uid=header.sop_uid,
-            is_scan=scan,
+            is_scan=header.kind is Kind.SCAN,
             header=header_column(header),
-            content=content,
-            file=name,
             sender=caller.ae_title,
             association=caller.association,
-            received_at=now,
-            left_out=reason,
+            received_at=time.time(),
+            **columns,
         )
-        if scan or not db.value("SELECT search FROM exams WHERE id = ?", exam):
-            self._note_patient(exam, header, now)
         self._reopen(exam, caller)
-        db.audit(exam, sender, "received", f"image {image}")
-        return [row["file"] for row in earlier]
+        return image
 
-    def _exam(self, key: ExamKey, now: float) -> str:
-        exam: str | None = self.db.value(
-            "SELECT id FROM exams WHERE study_uid = ? AND patient_id = ? AND issuer = ?",
-            *(key.study_uid, key.patient_id, key.issuer),
-        )
-        if exam is None:
-            exam = secrets.token_hex(6)
-            pulled = bool(self.db.value("SELECT 1 FROM pulls WHERE study_uid = ?", key.study_uid))
-            columns = {"id": exam, "state": State.COLLECTING, "received_at": now, "pulled": pulled}
-            self.db.insert("exams", **columns, **vars(key))
-            log.info("opened", extra={"exam": exam})
+    def _count(self, exam: str) -> int:
+        return int(self.db.value("SELECT count(*) FROM images WHERE exam_id = ?", exam))
+
+    def _find(self, key: ExamKey) -> str | None:
+        query = "SELECT id FROM exams WHERE study_uid = ? AND patient_id = ? AND issuer = ?"
+        exam: str | None = self.db.value(query, key.study_uid, key.patient_id, key.issuer)
+        return exam
+
+    def _open(self, key: ExamKey, now: float) -> str:
+        exam = secrets.token_hex(6)
+        pulled = bool(self.db.value("SELECT 1 FROM pulls WHERE study_uid = ?", key.study_uid))
+        columns = {"id": exam, "state": State.COLLECTING, "received_at": now, "pulled": pulled}
+        self.db.insert("exams", **columns, **vars(key))
+        log.info("opened", extra={"exam": exam})
         return exam
 
     def _note_patient(self, exam: str, header: Header, now: float) -> None:
@@ -161,24 +181,3 @@ class Intake:
                 self.db.rows("UPDATE exams SET held = 1 WHERE id = ?", held)
                 self.db.audit(held, "node", "held", "another patient has the same study UID")
                 log.warning("held: another patient has the same study UID", extra={"exam": held})
-
-
-_SAME_UID = """SELECT images.*, study_uid FROM images JOIN exams ON exams.id = exam_id
-               WHERE sop_uid = ? AND sop_uid != ''"""
-
-
-def _is_repeat(earlier: Row, exam: str, header: Header, content: str) -> bool:
-    def essentials(of: Header) -> tuple[object, ...]:
-        return of.kind, of.eye, of.age, of.synthetic
-
-    same = (earlier["exam_id"], earlier["content"]) == (exam, content)
-    unreadable = earlier["left_out"] == Reason.UNREADABLE  # it may be the header that was mended
-    before = HEADER.validate_json(earlier["header"])
-    return same and essentials(before) == essentials(header) and not unreadable
-
-
-def _has_moved(earlier: Row, header: Header, content: str) -> bool:
-    """Some scanners reuse UIDs: other pixels in the same syntax are another patient's image."""
-    syntax = HEADER.validate_json(earlier["header"]).syntax
-    comparable = syntax == header.syntax != DeflatedExplicitVRLittleEndian
-    return not earlier["study_uid"] or earlier["content"] == content or not comparable

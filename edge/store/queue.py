@@ -14,6 +14,7 @@ from edge.case import Case, CaseImage, Conclusion
 from edge.lifecycle import Event
 from edge.store.database import Row, Store
 from edge.store.records import HEADER, REVISION, frames_column, scores_of
+from edge.store.resends import settle_corrections
 from edge.store.transitions import NEEDS_THE_OPERATOR, advance
 from sonoeye_runtime.bundle import Bundle
 from sonoeye_runtime.left_out import Reason
@@ -58,6 +59,7 @@ class Queue:
         return [row for row in rows if not row["tries"] and row["pulled"] == rows[0]["pulled"]]
 
     def save_scores(self, scored: Iterable[tuple[Row, Scores]]) -> None:
+        obsolete = []
         with self.db.transaction(durable=False):  # scores can be made again
             for image, scores in scored:
                 self.db.rows(
@@ -66,6 +68,9 @@ class Queue:
                     *(self.bundle.checksum, scores.left_out, scores.detail, scores.digest),
                     *(frames_column(scores.frames), image["id"]),
                 )
+                readable = scores.left_out not in (Reason.UNREADABLE, Reason.TOO_LARGE, Reason.GONE)
+                obsolete += settle_corrections(self.db, image["id"], readable=readable)
+        self.db.delete(obsolete)
 
     def next_due(self) -> float | None:
         due: float | None = self.db.value(
@@ -111,7 +116,8 @@ class Queue:
 
     def _image(self, row: Row) -> CaseImage:
         scores, path = scores_of(row), row["file"] and self.db.objects / row["file"]
-        if not path and (scores.left_out is None or scores.left_out.leaves_doubt):
+        missed = scores.left_out is None or scores.left_out.leaves_doubt
+        if not path and missed and scores.left_out is not Reason.REFUSED:
             # What it showed still counts, if this bundle was the one that saw it.
             frames = scores.frames if row["bundle"] == self.bundle.checksum else ()
             scores = replace(scores, frames=frames, left_out=Reason.GONE)

@@ -38,6 +38,7 @@ CREATE TABLE images (
     header TEXT NOT NULL,                -- JSON, without the patient
     content TEXT NOT NULL,               -- a digest of the pixel data as it came
     file TEXT UNIQUE,                    -- null once it is deleted
+    corrected INTEGER NOT NULL DEFAULT 0, -- it goes once its successor has proved readable
     sender TEXT NOT NULL,
     association TEXT NOT NULL,
     received_at REAL NOT NULL,

@@ -36,7 +36,9 @@ def anatomy(code):
         ({"ImageLaterality": "L", "StudyDescription": "B-scan OU"}, "left"),
         ({"ImageLaterality": "L", "SeriesDescription": "OD and OS"}, "left"),
         ({"ImageLaterality": "R", "Laterality": "B"}, "right"),
+        ({"SeriesDescription": "Photo right"}, "right"),
         ({}, "unknown"),
+        ({"ImageComments": "Sweep left to right, gaze: up and left"}, "unknown"),
         ({"SeriesDescription": "Doppler mode, post op, bright"}, "unknown"),
         ({"SeriesDescription": "OU", "StudyDescription": "right eye pain"}, "unknown"),
         ({"SeriesDescription": "OD OS"}, "unknown"),
@@ -111,6 +113,12 @@ def test_a_file_that_ends_inside_its_study_uid_names_no_exam():
     data = as_bytes(image)
     end = data.index(image.StudyInstanceUID.encode()) + 20
     assert read_header(io.BytesIO(data[:end])).exam is None
+
+
+@pytest.mark.parametrize("issuer", ["北京\u3000医院", "Clinic\xa0A", "眼科医院".encode()])
+def test_an_issuer_in_any_script_places_its_exam(issuer):
+    declared = "ISO_IR 192" if isinstance(issuer, str) else "ISO_IR 100"
+    assert header(IssuerOfPatientID=issuer, SpecificCharacterSet=declared).exam.patient_id == "P1"
 
 
 def test_a_file_needs_no_preamble():

@@ -87,8 +87,8 @@ def test_nothing_is_lost_duplicated_or_misfiled(node, pacs):
     assert len(acknowledged) == EXAMS
     for key, images in acknowledged.items():
         revisions = [reports[key][number] for number in range(1, len(reports[key]) + 1)]
-        cited = [frozenset(evidence(report)) for report in revisions]
-        assert cited[-1] == images
+        cited = [(*evidence(report), *said(report, "Images left out")) for report in revisions]
+        assert set(cited[-1]) == images
         assert len(set(cited)) == len(cited)  # each revision had news
         assert said(revisions[-1], "Eye-RADS")[0] == (
             "EYERADS-3" if int(key[0][1:]) % 2 else "EYERADS-1"

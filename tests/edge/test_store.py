@@ -97,6 +97,46 @@ def test_a_scanner_that_reuses_a_uid_loses_no_image(bench):
     ]
 
 
+def test_a_reused_uid_in_another_syntax_or_for_the_other_eye_loses_no_image(bench):
+    ill, other_eye = exam("P1", right=[TUMOR], left=[], SOPInstanceUID="1.2")
+    (stranger,) = exam("P2", SOPInstanceUID="1.2")
+    stranger.compress(uid.RLELossless, generate_instance_uid=False)
+    reports = [
+        report for image in (ill, other_eye, stranger) for report in bench.reports_after(image)
+    ]
+    assert [(r.PatientID, tier(r)[-1]) for r in reports] == [("P1", "4"), ("P1", "4"), ("P2", "1")]
+
+
+def test_a_damaged_resend_does_not_cost_the_good_copy(bench):
+    bench.reports_after(*(images := exam(right=[TUMOR])))
+    (doubted,) = bench.reports_after(as_bytes(images[0])[:-5000])
+    (mended,) = bench.reports_after(*images)
+    assert (tier(doubted), tier(mended), said(mended, "Images left out")) == (
+        "EYERADS-4",
+        "EYERADS-4",
+        [],
+    )
+
+
+def test_a_refused_view_withholds_tier_1_until_it_is_sent_again(bench, monkeypatch):
+    stored, refused = exam(views=2)
+    bench.receive(stored)
+    with monkeypatch.context() as patch:
+        patch.setattr(type(bench.intake), "has_room", False)
+        with pytest.raises(NoRoomError, match="nearly full"):
+            bench.receive(refused)
+    assert [tier(report) for report in bench.reports_after()] == [None]
+    assert [tier(report) for report in bench.reports_after(refused)] == ["EYERADS-1"]
+
+
+def test_resend_moves_results_on_from_a_destination_that_was_renamed(bench):
+    bench.receive(*exam())
+    bench.assess()
+    renamed = bench.settings.destinations[0].model_copy(update={"name": "archive"})
+    bench.actions.resend(bench.exam_id(), [renamed])
+    assert bench.db.column("SELECT destination FROM deliveries") == ["archive"] * 2
+
+
 def test_visits_issuers_and_nameless_patients_never_mix(bench):
     keys = [{}, {}, {"IssuerOfPatientID": "B"}, {"PatientID": ""}, {"PatientID": ""}]
     images = [exam(**key)[0] for key in keys]
@@ -214,7 +254,7 @@ def test_an_image_sent_again_after_retention_changes_nothing(bench):
 def test_forget_leaves_no_trace_of_one_patient(bench):
     images = exam("ERASE-ME", right=[TUMOR], PatientName="Unique^Name")
     bench.reports_after(*images, *exam("P2"))
-    bench.receive(*exam("ERASE-ME"))
+    bench.receive(*exam("ERASE-ME"), *exam("ERASE-ME", StudyInstanceUID=""))
     assert bench.actions.forget("ERASE-ME", None) == 2
     left = bench.bytes_on_disk().lower()
     traces = "erase-me", "unique^", images[0].StudyInstanceUID, images[0].SOPInstanceUID

@@ -78,12 +78,14 @@ def test_real_eye_scans_with_a_trace_and_marks_pass(public_data):
     assert [faults(path) for path in paths] == [{None}] * 6
 
 
-def test_callipers_and_a_tint_are_not_doppler_but_a_patch_of_flow_is():
+def test_callipers_an_arrow_and_a_tint_are_not_doppler_but_a_patch_of_flow_is():
     pixels = exam(seed=2)[0].pixel_array
     pixels = pixels.copy() if pixels.ndim == 3 else cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB)
     crop = find_scan(pixels)
     assert fault_of((pixels.mean(2, keepdims=True) * [1, 0.6, 0.2]).astype(np.uint8), crop) is None
     cv2.line(pixels, (250, 150), (330, 260), (255, 255, 0), 2)
     assert fault_of(pixels, crop) is None
-    cv2.ellipse(pixels, (320, 240), (26, 14), 30, 0, 360, (220, 30, 20), cv2.FILLED)
+    cv2.arrowedLine(pixels, (300, 300), (370, 320), (255, 255, 0), 14)
+    assert fault_of(pixels, crop) is None
+    pixels[220:250, 300:350] = np.linspace((130, 0, 0), (255, 120, 0), 50)
     assert fault_of(pixels, crop) == "doppler"

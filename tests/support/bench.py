@@ -42,9 +42,11 @@ class Bench:
     def receive(self, *images):
         """In one association."""
         caller = Caller("BSCAN1", "127.0.0.1")
-        for image in images:
-            self.intake.store(image if isinstance(image, bytes) else as_bytes(image), caller)
-        self.intake.association_ended(caller)
+        try:
+            for image in images:
+                self.intake.store(image if isinstance(image, bytes) else as_bytes(image), caller)
+        finally:
+            self.intake.association_ended(caller)
 
     def assess(self):
         while self._assessor.step() == 0:
