@@ -83,6 +83,7 @@ def test_marked_as_synthetic_no_other_organ_gets_a_tier(pipeline, public_data, t
     assert len(images) == 43
     for number, image in enumerate(images):
         image.SyntheticData = "YES"
+        image.pop(0xFFFEE000, None)  # a stray item, which pydicom cannot write back
         image.save_as(path := tmp_path / f"{number}.dcm", enforce_file_format=True)
         assert not any(tiers(pipeline, path).values()), image.get("filename", number)
 
