@@ -57,6 +57,7 @@ def pull(folder):
     exams = rig.exams_on_disk(folder, 20, seed=79)
     with Orthanc(folder / "orthanc") as orthanc, NodeProcess(folder / "node") as node:
         orthanc.upload(*(path.read_bytes() for paths in exams for path in paths))
+        orthanc.know(node)
         node.configure(orthanc.settings()).start()
         start = time.perf_counter()
         node.command("pull", "--since", "2026-01-01")
