@@ -102,7 +102,9 @@ def _identifier(level: str, **keys: str) -> Dataset:
 def _answers(responses: Iterable[tuple[Dataset, Dataset | None]]) -> Iterator[Dataset]:
     for status, found in responses:
         if (code := status.get("Status")) is None:
-            raise UnreachableError("the archive broke off or timed out: may this AE title query it?")
+            raise UnreachableError(
+                "the archive broke off or timed out: may this AE title query it?"
+            )
         if code_to_category(code) not in ("Pending", "Success"):
             raise UnreachableError(f"the archive answered with status 0x{code:04X}")
         if found:
