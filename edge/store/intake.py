@@ -111,8 +111,10 @@ class Intake:
 
     def _note_refusal(self, header: Header, caller: Caller) -> None:
         """Until it is sent again, its eye has a view that nobody saw."""
-        if not (header.kind is Kind.SCAN and header.exam and (exam := self._find(header.exam))):
+        if header.kind is not Kind.SCAN or not header.exam:
             return
+        exam = self._find(header.exam) or self._open(header.exam, time.time())
+        self._hold_if_the_study_is_shared(exam, header.exam)
         known = any(row["exam_id"] == exam for row in self.db.rows(_SAME_UID, header.sop_uid))
         if not known and self._count(exam) < limits.EXAM_IMAGES:
             self._add(exam, header, caller, content="", left_out=Reason.REFUSED)

@@ -1,7 +1,6 @@
 import io
 import socket
 import struct
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import pytest
@@ -14,7 +13,7 @@ from dicom_node.accepted import CAPTURE_CLASSES, SYNTAXES, ULTRASOUND_CLASSES
 from dicom_node.network import listener
 from dicom_node.network.listener import Listener, NoRoomError
 from dicom_node.network.peers import Sender, Tls
-from tests.support.scans import exam, save, uids
+from tests.support.scans import exam, uids
 from tests.support.tools import ROOT, certificates, run, tool, until
 
 
@@ -139,14 +138,6 @@ def test_a_pdu_of_gigabytes_is_refused_from_its_length():
     with listening() as shelf, socket.create_connection(("127.0.0.1", shelf.port), 30) as raw:
         raw.sendall(struct.pack(">BBL", 1, 0, 2**32 - 1))
         assert raw.recv(1) == b""
-
-
-def test_25_scanners_at_once_all_succeed(tmp_path):
-    folders = [save(exam(f"P{n}", views=4), tmp_path / str(n)) for n in range(25)]
-    with listening() as shelf, ThreadPoolExecutor(25) as pool:
-        command = tool("storescu"), "-R", "-aec", "SONOEYE", "127.0.0.1", shelf.port
-        list(pool.map(lambda paths: run(*command, *paths), folders))
-    assert len(set(uids(shelf.objects))) == 100
 
 
 @pytest.mark.parametrize("associated", [False, True])

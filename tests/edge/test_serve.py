@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import stat
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -94,6 +95,16 @@ def test_an_acknowledged_exam_survives_kill_9_and_a_second_node_is_refused(node,
     until(lambda: not worker.is_running() or worker.status() == "zombie")
     node.configure(pacs.settings()).start().settle()
     assert [evidence(report) for report in pacs.reports()] == [uids(images)]
+
+
+def test_25_scanners_at_once_are_all_stored_and_reported(node, pacs):
+    exams = [exam(f"P{number}", views=3) for number in range(25)]
+    batches = [save(images, node.folder / "sent") for images in exams]
+    node.configure(pacs.settings()).start()
+    with ThreadPoolExecutor(25) as pool:
+        list(pool.map(node.storescu, batches))
+    node.settle()
+    assert sorted(map(evidence, pacs.reports())) == sorted(map(uids, exams))
 
 
 def test_sigterm_finishes_what_is_due(node, pacs):

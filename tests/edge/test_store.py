@@ -118,14 +118,16 @@ def test_a_damaged_resend_does_not_cost_the_good_copy(bench):
     )
 
 
-def test_a_refused_view_withholds_tier_1_until_it_is_sent_again(bench, monkeypatch):
+@pytest.mark.parametrize("first_of_its_exam", [False, True])
+def test_a_refused_view_withholds_tier_1_until_it_comes(bench, monkeypatch, first_of_its_exam):
     stored, refused = exam(views=2)
-    bench.receive(stored)
+    if not first_of_its_exam:
+        bench.receive(stored)
     with monkeypatch.context() as patch:
         patch.setattr(type(bench.intake), "has_room", False)
         with pytest.raises(NoRoomError, match="nearly full"):
             bench.receive(refused)
-    assert [tier(report) for report in bench.reports_after()] == [None]
+    assert [tier(report) for report in bench.reports_after(stored)] == [None]
     assert [tier(report) for report in bench.reports_after(refused)] == ["EYERADS-1"]
 
 
