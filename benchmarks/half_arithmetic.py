@@ -15,8 +15,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from edge.files import gather, scored_exam
-from edge.pipeline import Pipeline
+from edge.assessment.pipeline import Pipeline
+from edge.intake.files import scored_exams
 from engines.cpu import CpuGraph
 from engines.half import to_half
 from engines.probes import check_probes
@@ -70,8 +70,8 @@ def compare_tiers(engine, eyes, seed=4):
                 scan.dataset.save_as(
                     Path(folder, scan.dataset.SOPInstanceUID), enforce_file_format=True
                 )
-            (exam,) = gather([Path(folder)])
-            results = [p.report(scored_exam(p, exam)).assessment.eyes for p in pipelines]
+            exams = [next(scored_exams(p, [Path(folder)])) for p in pipelines]
+            results = [p.report(e).assessment.eyes for p, e in zip(pipelines, exams, strict=True)]
         same += [(a.status, a.tier) == (b.status, b.tier) for a, b in zip(*results, strict=True)]
     return sum(same[:eyes])
 

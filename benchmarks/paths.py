@@ -12,7 +12,7 @@ from benchmarks import rig
 from benchmarks.timing import medians
 from dicom_node.reading import read_frames
 from dicom_node.results.forms import Form
-from edge.pipeline import Pipeline
+from edge.assessment.pipeline import Pipeline
 from engines.selection import open_engine
 from sonoeye_runtime.bundle import open_bundle
 from sonoeye_runtime.wording import load_wording

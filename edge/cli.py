@@ -7,7 +7,18 @@ from typing import Annotated
 
 import typer
 
-from edge.commands import analyze, appliance, demo, exams, model, pull, serve, training
+from edge.commands import (
+    analyze,
+    appliance,
+    demo,
+    exams,
+    inspect,
+    model,
+    pull,
+    serve,
+    simulate,
+    training,
+)
 from sonoeye_runtime.errors import SonoEyeError
 
 _TRAINING_MODULES = {"accelerate", "matplotlib", "scipy", "sklearn", "torch", "transformers"}
@@ -19,8 +30,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    *(demo.demo, serve.serve, analyze.analyze, analyze.inspect),
-    *(training.simulate, training.train, training.evaluate),
+    *(demo.demo, serve.serve, analyze.analyze, inspect.inspect),
+    *(simulate.simulate, training.train, training.evaluate),
     *(appliance.init, appliance.doctor, pull.pull),
 ):
     app.command()(command)

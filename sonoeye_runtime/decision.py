@@ -1,4 +1,4 @@
-"""From scored images to Eye-RADS. Pure: AttnMIL is passed in."""
+"""From scored views to Eye-RADS. Pure: AttnMIL is passed in."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -10,7 +10,7 @@ from sonoeye_runtime.assessment import Assessment, Doubt, EyeAssessment, Finding
 from sonoeye_runtime.bundle import Manifest
 from sonoeye_runtime.categories import TUMOR, TUMOR_SUBTYPES, AgeGroup, Eye, by_rank, highest_tier
 from sonoeye_runtime.left_out import Reason
-from sonoeye_runtime.scores import COLUMN, ScoredFrame, ScoredImage
+from sonoeye_runtime.scores import COLUMN, ScoredFrame, View
 
 AttnMIL = Callable[[Floats], Floats]
 """A row of probabilities for each frame, to a logit for each finding."""
@@ -20,19 +20,19 @@ _WORTH_NAMING = 0.1
 
 
 def assess(
-    images: Sequence[ScoredImage], age: AgeGroup, manifest: Manifest, attnmil: AttnMIL
+    views: Sequence[View], age: AgeGroup, manifest: Manifest, attnmil: AttnMIL
 ) -> Assessment:
-    scans = [image for image in images if image.scores.left_out is not Reason.OTHER_OBJECT]
-    groups = {eye: [image for image in scans if image.eye is eye] for eye in Eye}
+    scans = [view for view in views if view.scores.left_out is not Reason.OTHER_OBJECT]
+    groups = {eye: [view for view in scans if view.eye is eye] for eye in Eye}
     eyes = {eye: _assess_eye(eye, g, age, manifest, attnmil) for eye, g in groups.items() if g}
     if Eye.UNKNOWN in eyes and not _is_clear(unknown := eyes[Eye.UNKNOWN]):
         possible = unknown.findings + unknown.possible
         for eye in filter(_is_clear, list(eyes.values())):
             eyes[eye.eye] = replace(eye, doubt=Doubt.UNKNOWN_EYE, possible=possible)
     left_out = (
-        LeftOut(image.source, image.eye, image.scores.left_out, image.scores.detail)
-        for image in images
-        if image.scores.left_out
+        LeftOut(view.source, view.eye, view.scores.left_out, view.scores.detail)
+        for view in views
+        if view.scores.left_out
     )
     return Assessment(tuple(eyes.values()), age, tuple(left_out))
 
@@ -42,9 +42,9 @@ def _is_clear(eye: EyeAssessment) -> bool:
 
 
 def _assess_eye(
-    eye: Eye, images: list[ScoredImage], age: AgeGroup, manifest: Manifest, attnmil: AttnMIL
+    eye: Eye, views: list[View], age: AgeGroup, manifest: Manifest, attnmil: AttnMIL
 ) -> EyeAssessment:
-    frames = [frame for image in images for frame in image.scores.frames]
+    frames = [frame for view in views for frame in view.scores.frames]
     if not frames:
         return EyeAssessment(eye, Doubt.NO_USABLE_IMAGE)
     abnormality = max(frame.abnormality for frame in frames)
@@ -52,7 +52,7 @@ def _assess_eye(
     candidates = finding_probabilities(frames, age, manifest, attnmil)
     found = tuple(finding for finding in candidates if finding.probability >= 0.5)
     tier = highest_tier(finding.id for finding in found)
-    used = sum(bool(image.scores.frames) for image in images)
+    used = sum(bool(view.scores.frames) for view in views)
     screened = EyeAssessment(eye, None, used, abnormality, abnormal)
 
     if abnormal and not found:
@@ -62,7 +62,7 @@ def _assess_eye(
     if tier >= 2:
         tumor = any(finding.id == TUMOR for finding in found)
         return replace(screened, findings=found, subtype=_subtype(frames) if tumor else None)
-    if any(image.scores.left_out and image.scores.left_out.leaves_doubt for image in images):
+    if any(view.scores.left_out and view.scores.left_out.leaves_doubt for view in views):
         return replace(screened, doubt=Doubt.IMAGE_LEFT_OUT, findings=found)
     if manifest.cannot_rule_out:
         return replace(screened, doubt=Doubt.CANNOT_RULE_OUT, findings=found)

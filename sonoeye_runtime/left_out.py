@@ -16,6 +16,8 @@ class Reason(StrEnum):
     NOT_SYNTHETIC = "not_synthetic"
     GONE = "gone"
     REFUSED = "refused"
+    UNFINISHED = "unfinished"
+    NOT_ACCEPTED = "not_accepted"
 
     @property
     def leaves_doubt(self) -> bool:

@@ -1,6 +1,12 @@
-"""What the image graph made of an image: all that the decision and the heatmaps need."""
+"""What the image graph made of an object: all that the decision and the heatmaps need."""
 
-from dataclasses import dataclass
+import base64
+import io
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, PlainSerializer, PlainValidator, TypeAdapter
 
 from sonoeye_runtime.arrays import Floats
 from sonoeye_runtime.box import Box
@@ -10,14 +16,26 @@ from sonoeye_runtime.left_out import Reason
 COLUMN = {name: index for index, name in enumerate(CATEGORIES)}
 
 
+def _array_to_text(array: Floats) -> str:
+    np.save(file := io.BytesIO(), np.asarray(array, np.float32))
+    return base64.b64encode(file.getvalue()).decode()
+
+
+def _array_from_text(text: str) -> Floats:
+    return np.asarray(np.load(io.BytesIO(base64.b64decode(text))))
+
+
+_Stored = Annotated[Floats, PlainValidator(_array_from_text), PlainSerializer(_array_to_text)]
+
+
 @dataclass(frozen=True)
 class ScoredFrame:
     number: int
     crop: Box
-    probabilities: Floats
-    subtypes: Floats
-    class_maps: Floats
-    embedding: Floats | None = None
+    probabilities: _Stored
+    subtypes: _Stored
+    class_maps: _Stored
+    embedding: Annotated[_Stored | None, Field(exclude=True)] = None
     """Only evaluation uses it, so the store does not keep it."""
 
     def probability(self, category: str) -> float:
@@ -30,18 +48,61 @@ class ScoredFrame:
 
 @dataclass(frozen=True)
 class Scores:
-    """A damaged clip has both frames and a reason."""
+    """One view's frames, or why it was left out. A damaged clip has both."""
 
     frames: tuple[ScoredFrame, ...] = ()
     left_out: Reason | None = None
     detail: str = ""
-    digest: str = ""
-    """Of what the model saw: the same scan in another lossless syntax has the same one."""
+    pane: int = 1
+    """Which of its object's views it is."""
+    screen_eye: Eye = Eye.UNKNOWN
+    """The side that is written on the screen."""
 
 
 @dataclass(frozen=True)
-class ScoredImage:
+class View:
+    """One B-scan of one eye, as the decision takes it."""
+
     source: str
-    """A path, or the store's id for it."""
+    """Its object's path, or the store's id for it."""
     eye: Eye
     scores: Scores
+
+
+@dataclass(frozen=True)
+class ScoredObject:
+    """What one bundle made of one received object. Stored ones outlive releases, so a field
+    that is added here, or to a class above, needs a default."""
+
+    views: tuple[Scores, ...]
+    """At least one."""
+    digest: str = ""
+    """Of all its pictures as decoded, whatever the bundle or lossless syntax. Two objects with
+    one digest count as one, so it is empty unless every picture was decoded."""
+
+    @classmethod
+    def unseen(cls, reason: Reason, detail: str = "") -> Self:
+        return cls((Scores(left_out=reason, detail=detail),))
+
+    def placed(self, source: str, header_eye: Eye) -> tuple[View, ...]:
+        """Gives each view its eye: the header's, or else the screen's."""
+        stated = header_eye is not Eye.UNKNOWN
+        return tuple(View(source, header_eye if stated else v.screen_eye, v) for v in self.views)
+
+    def without_pictures(self) -> Self:
+        """Drops the class maps, which show the shape of what was scanned."""
+        views = (
+            replace(view, frames=tuple(replace(f, class_maps=np.zeros(0)) for f in view.frames))
+            for view in self.views
+        )
+        return replace(self, views=tuple(views))
+
+    def to_bytes(self) -> bytes:
+        return _CODEC.dump_json(self)
+
+    @staticmethod
+    def from_bytes(data: bytes) -> "ScoredObject":
+        return _CODEC.validate_json(data)
+
+
+_CODEC = TypeAdapter(ScoredObject)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from edge.pipeline import Pipeline
+from edge.assessment.pipeline import Pipeline
 from engines.selection import open_engine
 from sonoeye_runtime.bundle import open_bundle
 from sonoeye_runtime.wording import load_wording

@@ -13,13 +13,13 @@ from sonoeye_runtime.categories import Eye
 from sonoeye_runtime.pictures.heatmaps import choose_heatmaps, labelled, overlay
 from sonoeye_runtime.pictures.summary import summary_page
 from sonoeye_runtime.report import Report
-from sonoeye_runtime.scores import ScoredImage
+from sonoeye_runtime.scores import View
 
 
 def publish(
     report: Report,
     filing: Filing,
-    images: Sequence[ScoredImage],
+    images: Sequence[View],
     read: Callable[[str], Reading],
     forms: Collection[Form],
 ) -> Iterator[Result]:

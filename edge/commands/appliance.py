@@ -29,7 +29,7 @@ def init(
 
 def doctor(config: Config = None) -> None:
     """Check the settings, data folder, bundle, engine, certificates and destinations."""
-    from edge.checkup import Level, check_up
+    from edge.service.checkup import Level, check_up
 
     levels = set()
     for level, subject, text in check_up(settings_from(config)):

@@ -11,7 +11,7 @@ import typer
 from edge.commands.options import show
 
 if TYPE_CHECKING:
-    from edge.stand_ins import StandInPacs
+    from edge.service.stand_ins import StandInPacs
     from sonoeye_training.simulator.cohort import Patient
 
 
@@ -24,8 +24,8 @@ def demo(
     stay: Annotated[bool, typer.Option("--stay", help="Stay up, to show the console.")] = False,
 ) -> None:
     """Send simulated exams through a node to a stand-in PACS."""
-    from edge.service import running
-    from edge.stand_ins import StandInPacs, demo_settings, play_scanner
+    from edge.service.daemon import running
+    from edge.service.stand_ins import StandInPacs, demo_settings, play_scanner
     from sonoeye_training.simulator.exams import examine, patient_of
 
     with (

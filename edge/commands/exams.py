@@ -34,7 +34,7 @@ def _actions(config: Path | None) -> "Actions":
 
 
 def _as_json(exam: "StoredExam") -> dict[str, Any]:
-    from edge.outcome import as_json
+    from edge.assessment.outcome import as_json
 
     key = exam.key
     identity = {"patient_id": key and key.patient_id, "study_uid": key and key.study_uid}
@@ -61,7 +61,7 @@ def list_exams(
 @app.command("show")
 def show_exam(exam_id: ExamId, as_json: Json = False, config: Config = None) -> None:
     """An exam's result, deliveries and audit trail."""
-    from edge.outcome import as_lines
+    from edge.assessment.outcome import as_lines
     from edge.store.overview import moment
 
     exams = _exams(config)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from edge.pipeline import Pipeline
+    from edge.assessment.pipeline import Pipeline
     from edge.settings import Settings
 
 Config = Annotated[
@@ -29,7 +29,7 @@ def settings_from(config: Path | None) -> "Settings":
 
 
 def open_pipeline(config: Path | None, model: Path | None) -> "Pipeline":
-    from edge.pipeline import Pipeline
+    from edge.assessment.pipeline import Pipeline
     from engines.selection import open_engine
     from sonoeye_runtime.bundle import open_bundle
 

@@ -1,4 +1,4 @@
-"""`simulate`, `train` and `evaluate`."""
+"""`train` and `evaluate`."""
 
 import json
 from pathlib import Path
@@ -6,32 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edge.commands.options import Config, ModelFolder, open_pipeline, show
+from edge.commands.options import Config, ModelFolder, open_pipeline
 from sonoeye_runtime.errors import WrongCallError
 
 if TYPE_CHECKING:
-    from edge.pipeline import Pipeline
+    from edge.assessment.pipeline import Pipeline
     from sonoeye_training.datasets.samples import DataSet
     from sonoeye_training.evaluation.observations import Exam
 
 Data = Annotated[Path, typer.Argument(exists=True, help="labels.csv, or a data set's folder.")]
 NewBundle = Annotated[Path, typer.Option(file_okay=False, help="A new folder for the bundle.")]
 RecipeFile = Annotated[str | None, typer.Option(help="A TOML file, or 'demonstration'.")]
-
-
-def simulate(
-    folder: Annotated[Path, typer.Argument(file_okay=False)],
-    patients: Annotated[int, typer.Option(min=1, max=99_999)] = 10,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
-) -> None:
-    """Write simulated exams, with labels.csv and lesion masks."""
-    from sonoeye_training.progress import track
-    from sonoeye_training.simulator.folder import simulate
-
-    if folder.exists() and any(folder.iterdir()):
-        raise WrongCallError(f"{folder} is not empty, and its labels.csv would be replaced")
-    images = sum(track(simulate(folder, patients, seed), "Simulating", patients))
-    show(f"{images} simulated images of {patients} patients are in {folder}")
 
 
 def train(
@@ -94,15 +79,12 @@ def evaluate(
 def _assessed(pipeline: "Pipeline", dataset: "DataSet", indices: list[int]) -> "Exam":
     from dataclasses import replace
 
-    from edge.files import look_at, scored_exam
+    from edge.intake.files import labelled_exam
     from sonoeye_training.evaluation.observations import Exam
 
-    files = []
-    for sample in (dataset.samples[index] for index in indices):
-        found = look_at(dataset.folder / sample.file)
-        header = replace(found.header, eye=sample.eye, age=sample.age, sop_uid="")
-        files.append(replace(found, header=header))
-    exam = scored_exam(pipeline, files)
+    samples = [dataset.samples[index] for index in indices]
+    age = next((sample.age for sample in reversed(samples) if sample.age is not None), None)
+    exam = labelled_exam(pipeline, [(dataset.folder / s.file, s.eye) for s in samples], age)
     ageless = tuple(replace(i, header=replace(i.header, age=None)) for i in exam.images)
     assessments = (pipeline.report(c).assessment for c in (exam, replace(exam, images=ageless)))
-    return Exam(indices, [image.scored for image in exam.images], *assessments)
+    return Exam(indices, [image.views[0] for image in exam.images], *assessments)

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from edge.lifecycle import State
-from edge.node import Node
+from edge.service.node import Node
 from edge.store import overview
+from edge.store.lifecycle import State
 
 
 class Gauges(Collector):

@@ -15,7 +15,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from edge.console.guard import Guard
 from edge.console.monitoring import Gauges
 from edge.console.thumbnails import best_frame, thumbnails
-from edge.node import Node
+from edge.service.node import Node
 from edge.store import overview
 from edge.store.actions import Actions
 from edge.store.database import Store

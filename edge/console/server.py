@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import uvicorn
 
 from edge.console.pages import build_app
-from edge.node import Node
+from edge.service.node import Node
 
 
 @contextmanager

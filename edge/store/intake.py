@@ -14,11 +14,11 @@ from dataclasses import dataclass
 from dicom_node import limits
 from dicom_node.header import ExamKey, Header, Kind, read_header
 from dicom_node.network.listener import Caller, NoRoomError
-from edge.lifecycle import State
 from edge.settings import Settings
 from edge.store.arrivals import exams_in_doubt, note_arrival, unplaced_beside, unplaced_key
 from edge.store.database import Store
 from edge.store.deliveries import recall
+from edge.store.lifecycle import State
 from edge.store.records import header_column
 from edge.store.resends import Relation, note_repeat, relatives
 from edge.store.transitions import reopen

@@ -5,21 +5,21 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from dicom_node.network.peers import Destination
-from edge.exam import Conclusion
-from edge.lifecycle import Event
+from edge.assessment.exam import Conclusion
 from edge.store.database import Row, Store
+from edge.store.lifecycle import Event
 from edge.store.records import REVISION, frames_column
 from edge.store.resends import settle_corrections
 from edge.store.snapshot import Snapshot, take_snapshot
 from edge.store.transitions import advance
 from sonoeye_runtime.assessment import BELOW_ANY_FINDING
 from sonoeye_runtime.bundle import Bundle
-from sonoeye_runtime.scores import Scores
+from sonoeye_runtime.scores import ScoredObject
 
 MOST_TRIES = 3
 
 _UNSCORED = """exam_id = exams.id AND images.bundle IS NOT ? AND file IS NOT NULL
-               AND is_scan AND study_uid != ''"""
+               AND study_uid != ''"""
 
 
 @dataclass(frozen=True)
@@ -43,17 +43,18 @@ class Queue:
             return [row for row in rows if row["exam_id"] == rows[0]["exam_id"]]
         return [row for row in rows if not row["tries"] and row["pulled"] == rows[0]["pulled"]]
 
-    def save_scores(self, scored: Iterable[tuple[Row, Scores]]) -> None:
+    def save_scores(self, scored: Iterable[tuple[Row, ScoredObject]]) -> None:
         obsolete = []
         with self.db.transaction(durable=False):  # scores can be made again
-            for image, scores in scored:
+            for image, whole in scored:
+                (scores,) = whole.views
                 self.db.rows(
                     """UPDATE images SET bundle = ?, left_out = ?, detail = ?, digest = ?,
                        frames = ? WHERE id = ?""",
-                    *(self.bundle.checksum, scores.left_out, scores.detail, scores.digest),
+                    *(self.bundle.checksum, scores.left_out, scores.detail, whole.digest),
                     *(frames_column(scores.frames), image["id"]),
                 )
-                obsolete += settle_corrections(self.db, image["id"], scores)
+                obsolete += settle_corrections(self.db, image["id"], whole)
         self.db.delete(obsolete)
 
     def next_due(self) -> float | None:

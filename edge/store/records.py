@@ -40,7 +40,7 @@ def scores_of(image: Row) -> Scores:
         for row in rows
     )
     reason = Reason(image["left_out"]) if image["left_out"] else None
-    return Scores(frames, reason, image["detail"], image["digest"])
+    return Scores(frames, reason, image["detail"])
 
 
 def reference_of(result: Row) -> Reference:

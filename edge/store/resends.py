@@ -15,7 +15,7 @@ from edge.store.database import Row, Store
 from edge.store.records import HEADER
 from sonoeye_runtime.categories import Eye
 from sonoeye_runtime.left_out import Reason
-from sonoeye_runtime.scores import Scores
+from sonoeye_runtime.scores import ScoredObject
 
 
 class Relation(Enum):
@@ -94,12 +94,12 @@ def _relation(earlier: Row, exam: str, header: Header, content: str, association
     return Relation.CORRECTS if header.kind is Kind.SCAN else Relation.REPLACES
 
 
-def settle_corrections(db: Store, image: int, scores: Scores) -> list[str | None]:
+def settle_corrections(db: Store, image: int, scored: ScoredObject) -> list[str | None]:
     """For an image that has just been scored. Returns the files of those that it supersedes."""
     earlier = """id < ?1 AND sop_uid != '' AND (exam_id, sop_uid) =
                  (SELECT exam_id, sop_uid FROM images WHERE id = ?1 AND NOT corrected)"""
-    if scores.left_out and not scores.left_out.was_read_whole:
+    if not scored.digest:
         db.rows(f"UPDATE images SET corrected = 0 WHERE corrected AND {earlier}", image)
         return []
     query = f"DELETE FROM images WHERE (corrected OR digest = ?2) AND {earlier} RETURNING file"
-    return db.column(query, image, scores.digest or None)
+    return db.column(query, image, scored.digest)

@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from dicom_node import limits
 from dicom_node.header import ExamKey, Header, Kind
 from dicom_node.results.forms import Form
-from edge.exam import Exam, ExamImage
+from edge.assessment.exam import Exam, ExamImage
 from edge.store.arrivals import unplaced_beside
 from edge.store.database import Row, Store
 from edge.store.pulls import was_broken_off
 from edge.store.records import HEADER, REVISION, reference_of, scores_of
 from sonoeye_runtime.left_out import Reason
-from sonoeye_runtime.scores import Scores
+from sonoeye_runtime.scores import ScoredObject
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def take_snapshot(db: Store, row: Row, bundle: str) -> Snapshot:
     scans = (image for image in images if image.header.kind is Kind.SCAN)
     facts = sorted(str((i.header.sop_uid, i.header.eye, seen.get(i.source))) for i in scans)
     basis = hashlib.sha256(str((facts, exam.age_group)).encode()).hexdigest()
-    gone = sum(image.scores.left_out is Reason.GONE for image in images)
+    gone = sum(image.scored.views[0].left_out is Reason.GONE for image in images)
     restored = bool(exam.replaces and gone < exam.replaces.assessment.gone)
     stands = bool(last and last[0]["basis"] == basis and row["outcome"])
     is_news = bool(row["forced"]) or restored or not stands
@@ -61,7 +61,9 @@ def _image(db: Store, row: Row, bundle: str) -> ExamImage:
         # What it showed still counts, if this bundle was the one that saw it.
         frames = scores.frames if row["bundle"] == bundle else ()
         scores = replace(scores, frames=frames, left_out=Reason.GONE)
-    return ExamImage(str(row["id"]), HEADER.validate_json(row["header"]), scores, path)
+    return ExamImage(
+        str(row["id"]), HEADER.validate_json(row["header"]), ScoredObject((scores,)), path
+    )
 
 
 def _missing(db: Store, exam: Row, count: int) -> list[ExamImage]:
@@ -71,4 +73,4 @@ def _missing(db: Store, exam: Row, count: int) -> list[ExamImage]:
         reasons.append(Reason.REFUSED)
     if count >= limits.EXAM_IMAGES:
         reasons.append(Reason.TOO_LARGE)
-    return [ExamImage("", Header(), Scores(left_out=reason)) for reason in reasons]
+    return [ExamImage("", Header(), ScoredObject.unseen(reason)) for reason in reasons]

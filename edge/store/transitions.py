@@ -1,7 +1,7 @@
 """Moves a stored exam through its life cycle. Callers hold a transaction."""
 
-from edge.lifecycle import TRANSITIONS, Event, State
 from edge.store.database import Store
+from edge.store.lifecycle import TRANSITIONS, Event, State
 
 
 def advance(store: Store, exam: str, event: Event, **columns: object) -> None:

@@ -13,7 +13,7 @@ from sonoeye_runtime.categories import CATEGORIES, Eye
 from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.pictures.canvas import Canvas, Picture, Style
 from sonoeye_runtime.report import Report
-from sonoeye_runtime.scores import COLUMN, ScoredFrame, ScoredImage
+from sonoeye_runtime.scores import COLUMN, ScoredFrame, View
 
 _IMAGES_PER_FINDING = 2
 _OPACITY = 0.45
@@ -33,7 +33,7 @@ class Heatmap:
     frame: ScoredFrame
 
 
-def choose_heatmaps(assessment: Assessment, images: Sequence[ScoredImage]) -> Iterator[Heatmap]:
+def choose_heatmaps(assessment: Assessment, images: Sequence[View]) -> Iterator[Heatmap]:
     for eye in assessment.most_urgent_first:
         stored = [i for i in images if i.scores.frames and i.scores.left_out is not Reason.GONE]
         own = [image for image in stored if image.eye is eye.eye]
@@ -42,7 +42,7 @@ def choose_heatmaps(assessment: Assessment, images: Sequence[ScoredImage]) -> It
                 yield Heatmap(eye.eye, finding, finding in eye.possible, source, frame)
 
 
-def _bearing_most(images: list[ScoredImage], finding: str) -> list[tuple[str, ScoredFrame]]:
+def _bearing_most(images: list[View], finding: str) -> list[tuple[str, ScoredFrame]]:
     best = [(i.source, max(i.scores.frames, key=lambda f: f.probability(finding))) for i in images]
     best.sort(key=lambda pair: -pair[1].probability(finding))
     # A view that does not show the finding would have a map of noise.

@@ -14,7 +14,7 @@ from sonoeye_runtime.categories import CATEGORIES, NORMAL, AgeGroup, highest_tie
 from sonoeye_runtime.decision import AttnMIL, finding_probabilities
 from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.pictures.heatmaps import influence
-from sonoeye_runtime.scores import ScoredFrame, ScoredImage
+from sonoeye_runtime.scores import ScoredFrame, View
 from sonoeye_training.datasets.samples import UNCATEGORISED, DataError, DataSet, Labels, Sample
 from sonoeye_training.progress import say
 
@@ -24,7 +24,7 @@ _MOST_ON_THE_MAP = 1500
 @dataclass(frozen=True)
 class Exam:
     samples: list[int]
-    images: list[ScoredImage]
+    images: list[View]
     assessment: Assessment
     without_age: Assessment
 
@@ -114,7 +114,7 @@ class Observations:
             tiers = (_cascade_tier(eyes) for eyes in zip(*cascade, strict=True))
             self.exams.append(Unit(first.patient, age, truth, score, *tiers))
 
-    def _add_image(self, sample: Sample, image: ScoredImage) -> None:
+    def _add_image(self, sample: Sample, image: View) -> None:
         frames, top, peaks = image.scores.frames, tuple[str, ...](), tuple[float, ...]()
         if frames:
             order = np.argsort(-np.mean([frame.probabilities for frame in frames], axis=0))

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from pydicom import dcmread
 
+from dicom_node.header import read_header
 from dicom_node.results.forms import Form
-from edge.files import look_at
-from edge.pipeline import Pipeline
+from edge.assessment.pipeline import Pipeline
 from sonoeye_runtime.wording import load_wording
 from tests.support.scans import (
     DETACHMENT,
@@ -44,7 +44,8 @@ def following(conclusion, scored):
 
 def with_header_of(path, scored):
     """The simulated scans, filed as the real file would be."""
-    header = look_at(path).header
+    with path.open("rb") as file:
+        header = read_header(file)
     images = (replace(i, header=replace(header, eye=i.header.eye)) for i in scored.images)
     return replace(scored, key=header.exam, details=header.details, images=tuple(images))
 

@@ -11,7 +11,7 @@ from pydicom import dcmread
 from dicom_node.anonymous import anonymous_scan
 from dicom_node.reading import read_frames
 from dicom_node.results.forms import Form
-from edge.pipeline import Pipeline
+from edge.assessment.pipeline import Pipeline
 from edge.settings import load_settings
 from engines.selection import open_engine
 from sonoeye_runtime.bundle import DEMONSTRATION, open_bundle
@@ -160,7 +160,10 @@ def test_help_loads_nothing_heavy_and_serving_no_torch():
     assert not {"numpy", "pydantic"} & set(
         run(sys.executable, "-c", loaded.format("edge.cli")).stdout.split()
     )
-    everything = "edge.service, edge.pipeline, engines.cpu, sonoeye_training.simulator.folder"
+    everything = (
+        "edge.service.daemon, edge.assessment.pipeline, engines.cpu"
+        ", sonoeye_training.simulator.folder"
+    )
     assert "torch" not in run(sys.executable, "-c", loaded.format(everything)).stdout.split()
 
 

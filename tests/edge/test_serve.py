@@ -16,7 +16,7 @@ from pydicom import dcmread, uid
 from pynetdicom import AE, build_context, evt
 
 from dicom_node.network.listener import Caller
-from edge.node import Node
+from edge.service.node import Node
 from edge.settings import Listening, Settings, Storage
 from sonoeye_runtime.bundle import DEMONSTRATION
 from tests.support.scans import (

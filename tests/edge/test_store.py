@@ -8,7 +8,7 @@ from pydicom import uid
 
 from dicom_node import limits
 from dicom_node.network.listener import Caller, NoRoomError
-from edge.worker import JobError
+from edge.assessment.worker import JobError
 from engines.interface import EngineError
 from sonoeye_runtime.errors import SonoEyeError
 from tests.support.bench import full_disk

@@ -8,14 +8,14 @@ from pydicom import dcmread
 
 from dicom_node.network.listener import Caller
 from dicom_node.network.peers import Destination
-from edge.assessor import Assessor
-from edge.metrics import Metrics
+from edge.assessment.assessor import Assessor
+from edge.assessment.worker import Serving
+from edge.service.metrics import Metrics
 from edge.settings import Listening, Settings, Storage
 from edge.store.actions import Actions
 from edge.store.database import Store
 from edge.store.deliveries import Deliveries
 from edge.store.intake import Intake
-from edge.worker import Serving
 from tests.support.scans import as_bytes
 
 

@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 from pydicom.uid import generate_uid
 
-from edge.files import gather, scored_exam
+from edge.intake import files
 from sonoeye_runtime.categories import Eye, by_rank
 from sonoeye_training.simulator.cohort import Patient, Plane, View, draw_eye
 from sonoeye_training.simulator.exams import examine
@@ -68,7 +68,7 @@ def save(images, folder):
 
 
 def scored_exams(pipeline, *paths):
-    return [scored_exam(pipeline, found) for found in gather(paths)]
+    return list(files.scored_exams(pipeline, paths))
 
 
 def assessments(pipeline, *paths):

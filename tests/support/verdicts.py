@@ -9,7 +9,7 @@ from sonoeye_runtime.bundle import open_bundle
 from sonoeye_runtime.categories import FINDINGS, AgeGroup, Eye
 from sonoeye_runtime.decision import assess
 from sonoeye_runtime.report import Report, Revision
-from sonoeye_runtime.scores import COLUMN, ScoredFrame, ScoredImage, Scores
+from sonoeye_runtime.scores import COLUMN, ScoredFrame, Scores, View
 from sonoeye_runtime.wording import load_wording
 
 
@@ -34,11 +34,11 @@ def scan(eye="right", *findings, abnormal=None, left_out=None):
     probabilities[-1] = 0.1 if (bool(findings) if abnormal is None else abnormal) else 0.9
     subtypes = np.array([0.1, 0.7, 0, 0.2, 0, 0])
     frame = ScoredFrame(1, Box(0, 0, 96, 64), probabilities, subtypes, np.zeros((18, 4, 4)))
-    return ScoredImage("image", Eye(eye), Scores((frame,), left_out))
+    return View("image", Eye(eye), Scores((frame,), left_out))
 
 
 def unusable(eye, reason):
-    return ScoredImage("image", Eye(eye), Scores(left_out=reason))
+    return View("image", Eye(eye), Scores(left_out=reason))
 
 
 def _attnmil(probabilities):

@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import Any, cast
 
 from dicom_node.results.forms import Form
-from edge.exam import Conclusion, Exam
-from edge.logs import start_logging, where
+from edge.assessment.exam import Conclusion, Exam
+from edge.assessment.yielding import yield_to_others
+from edge.service.logs import start_logging, where
 from edge.settings import Settings
-from edge.yielding import yield_to_others
 from engines.interface import EngineError
 from sonoeye_runtime.bundle import Bundle, open_bundle
 from sonoeye_runtime.errors import SonoEyeError
 from sonoeye_runtime.left_out import LeftOutError
-from sonoeye_runtime.scores import ScoredFrame, Scores
+from sonoeye_runtime.scores import ScoredFrame, ScoredObject
 
 _START_SECONDS = 1800
 """Building TensorRT engines can take minutes."""
@@ -63,8 +63,8 @@ class Worker:
                     raise EngineError(str(error)) from None
             return cast(Serving, self.serving)
 
-    def score(self, paths: Sequence[Path]) -> list[Scores]:
-        return cast(list[Scores], self._call("score", paths))
+    def score(self, paths: Sequence[Path]) -> list[ScoredObject]:
+        return cast(list[ScoredObject], self._call("score", paths))
 
     def conclude(self, exam: Exam, forms: Collection[Form]) -> Conclusion:
         return cast(Conclusion, self._call("conclude", exam, forms))
@@ -109,7 +109,7 @@ def _work(pipe: Connection, settings: Settings, logs: bool) -> None:
         start_logging()
     try:
         import dicom_node.results.publish  # noqa: F401  (so that the first exam does not wait)
-        from edge.pipeline import Pipeline
+        from edge.assessment.pipeline import Pipeline
         from engines.selection import open_engine
 
         bundle = open_bundle(settings.model.path)

@@ -12,15 +12,15 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from dicom_node.network.commitment import Commitment
 from dicom_node.network.listener import Caller, Listener
-from edge.assessor import Assessor
-from edge.metrics import Metrics
-from edge.outbox import Outbox
-from edge.runner import Runner
+from edge.assessment.assessor import Assessor
+from edge.assessment.worker import Serving
+from edge.delivery.outbox import Outbox
+from edge.service.metrics import Metrics
+from edge.service.runner import Runner
 from edge.settings import Settings
 from edge.store.database import Store
 from edge.store.intake import Intake
 from edge.store.retention import sweep
-from edge.worker import Serving
 
 _DRAIN_SECONDS = 10
 """For each of receiving, assessing and delivering."""

@@ -15,7 +15,7 @@ from dicom_node.network.listener import Caller, Listener
 from dicom_node.network.peers import Destination
 from dicom_node.network.sending import Fate, Parcel, send
 from dicom_node.results.forms import DEFAULT_FORMS, Form, Reference
-from edge.node import Node
+from edge.service.node import Node
 from edge.settings import Console, Listening, Settings, Storage
 from edge.store.overview import backlog
 from sonoeye_runtime.errors import SonoEyeError

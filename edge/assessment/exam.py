@@ -9,19 +9,19 @@ from dicom_node.header import ExamKey, Header, Kind
 from dicom_node.results.forms import Form, Reference, Result
 from sonoeye_runtime.categories import AgeGroup
 from sonoeye_runtime.report import Revision
-from sonoeye_runtime.scores import ScoredImage, Scores
+from sonoeye_runtime.scores import ScoredObject, View
 
 
 @dataclass(frozen=True)
 class ExamImage:
     source: str
     header: Header
-    scores: Scores
+    scored: ScoredObject
     path: Path | None = None
 
     @property
-    def scored(self) -> ScoredImage:
-        return ScoredImage(self.source, self.header.eye, self.scores)
+    def views(self) -> tuple[View, ...]:
+        return self.scored.placed(self.source, self.header.eye)
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,10 @@ class Exam:
         """By the last scan that states an age, so that a correction wins."""
         ages = (i.header.age for i in reversed(self.images) if i.header.kind is Kind.SCAN)
         return AgeGroup.of(next((age for age in ages if age is not None), None))
+
+    @property
+    def views(self) -> list[View]:
+        return [view for image in self.images for view in image.views]
 
     @property
     def headers(self) -> dict[str, Header]:

@@ -8,10 +8,11 @@ from pathlib import Path
 from dicom_node.exported import is_export
 from dicom_node.header import ExamKey, Header, Kind, read_header
 from dicom_node.limits import EXAM_IMAGES
-from edge.exam import Exam, ExamImage
-from edge.pipeline import Pipeline
+from edge.assessment.exam import Exam, ExamImage
+from edge.assessment.pipeline import Pipeline
+from sonoeye_runtime.categories import Eye
 from sonoeye_runtime.left_out import LeftOutError, Reason
-from sonoeye_runtime.scores import Scores
+from sonoeye_runtime.scores import ScoredObject
 
 _NEVER_IMAGES = (
     *(".csv", ".db", ".exe", ".htm", ".html", ".inf", ".ini", ".json", ".log", ".md", ".npz"),
@@ -74,7 +75,26 @@ def look_at(path: Path) -> Found:
         return Found(path, Header(), error.reason)
     except OSError:
         return Found(path, Header(), Reason.UNREADABLE)
-    return Found(path, header, None if header.kind is Kind.SCAN else Reason.OTHER_OBJECT)
+    return Found(path, header)
+
+
+def scored_exams(pipeline: Pipeline, paths: Iterable[Path]) -> Iterator[Exam]:
+    """The exams in these files and folders."""
+    return (scored_exam(pipeline, files) for files in gather(paths))
+
+
+def scored_file(pipeline: Pipeline, path: Path) -> ExamImage:
+    """One file's header and scores."""
+    return scored_exam(pipeline, [look_at(path)]).images[0]
+
+
+def labelled_exam(pipeline: Pipeline, files: Iterable[tuple[Path, Eye]], age: float | None) -> Exam:
+    """Files as one exam, an image for each in turn, with the eyes and the age that are given."""
+    found = [(look_at(path), eye) for path, eye in files]
+    return scored_exam(
+        pipeline,
+        [replace(f, header=replace(f.header, eye=eye, age=age, sop_uid="")) for f, eye in found],
+    )
 
 
 def scored_exam(pipeline: Pipeline, files: list[Found]) -> Exam:
@@ -85,7 +105,7 @@ def scored_exam(pipeline: Pipeline, files: list[Found]) -> Exam:
     for found in files:
         header, score = (
             found.header,
-            Scores(left_out=found.left_out) if found.left_out else next(scores),
+            ScoredObject.unseen(found.left_out) if found.left_out else next(scores),
         )
         # A second copy of an image is the same image.
         same = (

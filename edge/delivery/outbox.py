@@ -18,7 +18,7 @@ from dicom_node.network.sending import (
     request_commitment,
     send,
 )
-from edge.metrics import Metrics
+from edge.service.metrics import Metrics
 from edge.store.database import Row, Store
 from edge.store.deliveries import Deliveries, backoff
 from edge.store.records import reference_of

@@ -5,12 +5,12 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
-from edge.metrics import Metrics
+from edge.assessment.worker import JobError, Serving, Worker
+from edge.service.metrics import Metrics
 from edge.settings import Settings
 from edge.store.database import Row, Store
 from edge.store.queue import Queue
 from edge.store.snapshot import Snapshot
-from edge.worker import JobError, Serving, Worker
 from engines.interface import EngineError
 from sonoeye_runtime.left_out import LeftOutError
 

@@ -10,8 +10,8 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
-from edge.logs import start_logging
-from edge.node import Node
+from edge.service.logs import start_logging
+from edge.service.node import Node
 from edge.settings import Settings
 from sonoeye_runtime.bundle import open_bundle
 from sonoeye_runtime.errors import SonoEyeError

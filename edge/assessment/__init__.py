@@ -1,0 +1,1 @@
+"""From what has arrived to a report: resolving, encoding and concluding exams."""

@@ -1,0 +1,1 @@
+"""Takes objects in: from scanners, from an archive and from folders."""

@@ -1,0 +1,1 @@
+"""The node as a running service: its threads, health, logs and metrics."""
