@@ -25,6 +25,9 @@ class Box:
     def cut(self, pixels: Pixels) -> Pixels:
         return pixels[self.top : self.bottom, self.left : self.right]
 
+    def moved(self, right: int, down: int) -> "Box":
+        return Box(self.left + right, self.top + down, self.right + right, self.bottom + down)
+
     def fitted(self, size: int) -> "Box":
         """Where this box lies once scaled, in proportion, to the middle of a square."""
         scale = size / max(self.width, self.height)

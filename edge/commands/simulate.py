@@ -1,4 +1,4 @@
-"""`simulate`: exams of patients who do not exist."""
+"""`simulate`: exams to try the node on, and to train it with."""
 
 from pathlib import Path
 from typing import Annotated
@@ -13,6 +13,9 @@ def simulate(
     folder: Annotated[Path, typer.Argument(file_okay=False)],
     patients: Annotated[int, typer.Option(min=1, max=99_999)] = 10,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    varied: Annotated[
+        bool, typer.Option("--varied", help="Also sweeps, split screens, Doppler and marks.")
+    ] = False,
 ) -> None:
     """Write simulated exams, with labels.csv and lesion masks."""
     from sonoeye_training.progress import track
@@ -20,5 +23,6 @@ def simulate(
 
     if folder.exists() and any(folder.iterdir()):
         raise WrongCallError(f"{folder} is not empty, and its labels.csv would be replaced")
-    images = sum(track(simulate(folder, patients, seed), "Simulating", patients))
+    written = simulate(folder, patients, seed, varied=varied)
+    images = sum(track(written, "Simulating", patients))
     show(f"{images} simulated images of {patients} patients are in {folder}")

@@ -43,7 +43,7 @@ class Probe:
 
 
 @dataclass(frozen=True)
-class Sweep:
+class Echoes:
     """A row for each line of sight, a column for each sample along it."""
 
     brightness: Floats
@@ -51,21 +51,24 @@ class Sweep:
     masks: dict[str, Pixels]
 
 
-def insonate(tissue: Tissue, probe: Probe, rng: np.random.Generator) -> Sweep:
+def insonate(
+    tissue: Tissue, probe: Probe, rng: np.random.Generator, grain: np.random.Generator
+) -> Echoes:
+    """`rng` sets the scanner's knobs, and `grain` what changes from one frame to the next."""
     ranges = np.arange(probe.samples, dtype=np.float32) * SAMPLE_MM
     true_ranges = _true_ranges(tissue, probe, ranges)
     where = to_pixels(probe.along_beams(true_ranges))
-    where[..., 0] += 0.7 * mottle(where.shape, (48, 60), rng)  # no real edge is clean
+    where[..., 0] += 0.7 * mottle(where.shape, (48, 60), grain)  # no real edge is clean
     echo, glint, loss = (_at(where, plane) for plane in (tissue.echo, tissue.glint, tissue.loss))
 
-    texture = 2 * mottle(echo.shape, (14, 20), rng) + 2.4 * mottle(echo.shape, (36, 110), rng)
+    texture = 2 * mottle(echo.shape, (14, 20), grain) + 2.4 * mottle(echo.shape, (36, 110), grain)
     # The beam has thickness, so each sample blends its neighbours.
     echo = cv2.GaussianBlur(np.maximum(echo, -60), (0, 0), 1.0) + texture
     # Echoes bounce within the lid, and so arrive as a haze over the front of the vitreous.
     haze = rng.uniform(-14, -4) - rng.uniform(2.4, 3.6) * ranges + texture
     echo = np.maximum(echo, haze)
     glint *= np.exp(0.6 * texture * _DB_TO_LOG_AMPLITUDE)
-    scatterers = rng.standard_normal((*echo.shape, 2), np.float32)
+    scatterers = grain.standard_normal((*echo.shape, 2), np.float32)
     field = scatterers * np.exp(echo * _DB_TO_LOG_AMPLITUDE)[..., None]
     field[..., 0] += glint * (0.5 + 0.45 * scatterers[..., 1])
 
@@ -79,13 +82,13 @@ def insonate(tissue: Tissue, probe: Probe, rng: np.random.Generator) -> Sweep:
     if probe.sector:  # the pulse rings between the crystal and its cap
         power += np.exp(-ranges / 0.7) * (ranges < 2.2) * (1.05 + np.cos(ranges * 13)) * 3
     noise_db = rng.uniform(-53, -47) + 0.12 * ranges
-    power += 10 ** (noise_db / 10) * rng.standard_exponential(power.shape, np.float32)
+    power += 10 ** (noise_db / 10) * grain.standard_exponential(power.shape, np.float32)
     averaging = rng.uniform(0.3, 0.6) if probe.sector else rng.uniform(0.9, 1.6)
     decibels = 20 * np.log10(cv2.GaussianBlur(np.sqrt(power), (0, 0), averaging))
 
     white, dynamic_range = rng.uniform(-3, 5), rng.uniform(40, 50)
     brightness = np.clip(1 + (decibels - white) / dynamic_range, 0, 1) ** rng.uniform(1.1, 1.5)
-    return Sweep(brightness, {name: _at(where, mask) for name, mask in tissue.masks.items()})
+    return Echoes(brightness, {name: _at(where, mask) for name, mask in tissue.masks.items()})
 
 
 def _at(where: Floats, plane: Floats) -> Floats:

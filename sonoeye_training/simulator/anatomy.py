@@ -51,6 +51,14 @@ class Globe:
     def bulged(self, outward: Floats) -> "Globe":
         return replace(self, radii=self.radii + outward)
 
+    def off_centre(self, mm: float) -> "Globe":
+        """The smaller section that a plane cuts this far from the middle, still at the lid."""
+        if not mm:
+            return self
+        scale = np.sqrt(1 - (mm / self.radius) ** 2)
+        nearer = np.array([(1 - scale) * self.radii[0], 0])
+        return replace(self, centre=self.centre - nearer, radii=self.radii * scale)
+
 
 def place_globe(length_mm: float, plane: Plane, rng: np.random.Generator) -> Globe:
     along = length_mm / 2 - 0.3
@@ -65,7 +73,9 @@ def place_globe(length_mm: float, plane: Plane, rng: np.random.Generator) -> Glo
     return Globe(centre, radii, disc)
 
 
-def paint_orbit(tissue: Tissue, globe: Globe, rng: np.random.Generator) -> None:
+def paint_orbit(
+    tissue: Tissue, globe: Globe, rng: np.random.Generator, nerve_rng: np.random.Generator
+) -> None:
     """Lid, the cone of fat, muscles, nerve and wall, around an empty vitreous."""
     x, y = GRID_MM[0] - np.float32(globe.centre[0]), GRID_MM[1] - np.float32(globe.centre[1])
     apex = globe.centre + np.array([rng.uniform(34, 50), rng.uniform(-5, 5)])
@@ -85,7 +95,7 @@ def paint_orbit(tissue: Tissue, globe: Globe, rng: np.random.Generator) -> None:
         piece = np.linspace(angles[0], angles[-1] + 0.03, 6)
         tissue.fill(globe.band(piece, 0, -thickness), Material(echo, SCLERA.loss + grazing))
     if globe.disc is not None:
-        _paint_nerve(tissue, globe, globe.disc, rng)
+        _paint_nerve(tissue, globe, globe.disc, nerve_rng)
     tissue.fill(globe.wall(ANGLES), FLUID)
     tissue.surface(globe.wall(ANGLES[70:-70:4], -0.1), 3, fade=30)
     for depth in rng.uniform(0.8, 3, 3):  # skin, orbicularis and tarsus

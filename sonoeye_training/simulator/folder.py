@@ -14,9 +14,9 @@ from sonoeye_training.simulator.exams import examine, patient_of
 from sonoeye_training.simulator.reports import LANGUAGES, write_report
 
 
-def simulate(folder: Path, patients: int, seed: int) -> Iterator[int]:
+def simulate(folder: Path, patients: int, seed: int, *, varied: bool = False) -> Iterator[int]:
     """Yields each patient's number of images as they are written."""
-    write, numbers = partial(_write_patient, folder, seed), range(1, patients + 1)
+    write, numbers = partial(_write_patient, folder, seed, varied), range(1, patients + 1)
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "labels.csv").open("w", encoding="utf-8", newline="") as file:
         table = csv.writer(file)
@@ -26,14 +26,14 @@ def simulate(folder: Path, patients: int, seed: int) -> Iterator[int]:
             yield len(rows)
 
 
-def _write_patient(folder: Path, seed: int, number: int) -> list[list[str]]:
+def _write_patient(folder: Path, seed: int, varied: bool, number: int) -> list[list[str]]:
     patient = patient_of(seed, number)
     rng = np.random.default_rng([seed, number, 1])
     language = LANGUAGES[rng.integers(len(LANGUAGES))]
     split = {0: "test", 5: "val"}.get(number % 10, "train")
     (folder / patient.id).mkdir(exist_ok=True)
     rows = []
-    for scan in examine(patient):
+    for scan in examine(patient, varied=varied):
         stem = f"{patient.id}/{scan.dataset.InstanceNumber:02d}"
         scan.dataset.save_as(folder / f"{stem}.dcm", enforce_file_format=True)
         if scan.masks:

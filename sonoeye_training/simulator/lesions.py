@@ -9,7 +9,7 @@ from sonoeye_runtime.arrays import Floats
 from sonoeye_runtime.categories import FINDINGS
 from sonoeye_training.simulator import anatomy
 from sonoeye_training.simulator.anatomy import ANGLES, FLUID, SCLERA, Globe
-from sonoeye_training.simulator.cohort import CLINIC, Plane, SimulatedEye, View
+from sonoeye_training.simulator.cohort import CLINIC, Plane, SimulatedEye
 from sonoeye_training.simulator.tissue import SILENT_DB, Material, Tissue, curve, oval, ripple
 
 CALCIUM = Material(20, loss=16)
@@ -26,29 +26,42 @@ class Lesion:
     rng: np.random.Generator
     angle: float
     """Where on the wall this view shows it."""
+    section: float = 1.0
+    """How much of its full size the plane cuts."""
 
     def size(self, least: float, most: float) -> float:
         """The lesion's own size, a little less when the plane misses its middle."""
-        return max(least, self.shape.uniform(least, most) * self.rng.uniform(0.85, 1))
-
-
-def phantom(eye: SimulatedEye, view: View, rng: np.random.Generator) -> Tissue:
-    lesions = {
-        name: Lesion(
-            name, eye, np.random.default_rng([eye.seed, FINDINGS.index(name)]), rng, _angle(rng)
+        return max(
+            least, self.shape.uniform(least, most) * self.rng.uniform(0.85, 1) * self.section
         )
-        for name in view.findings
-    }
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The plane of one frame."""
+
+    plane: Plane
+    sections: dict[str, float]
+    """The findings that it passes through, and how much of each one's full size it cuts."""
+    off_centre_mm: float = 0.0
+
+
+def phantom(eye: SimulatedEye, cut: Cut, rng_of: Callable[[str], np.random.Generator]) -> Tissue:
+    """`rng_of` gives each part its random numbers: along a sweep, the same in every frame."""
+    lesions = {}
+    for name, section in cut.sections.items():
+        shape, rng = np.random.default_rng([eye.seed, FINDINGS.index(name)]), rng_of(name)
+        lesions[name] = Lesion(name, eye, shape, rng, _angle(rng), section)
     tissue = Tissue()
-    globe = anatomy.place_globe(eye.length_mm, view.plane, rng)
+    globe = anatomy.place_globe(eye.length_mm, cut.plane, rng_of("globe"))
+    globe = globe.off_centre(cut.off_centre_mm)
     for name, reshape in _WALL_SHAPES.items():
         if name in lesions:
             globe = reshape(tissue, globe, lesions[name])
-    anatomy.paint_orbit(tissue, globe, rng)
-    if view.plane is Plane.AXIAL and "phthisis_bulbi" not in lesions:
-        anatomy.paint_front(
-            tissue, globe, with_lens="lens_dislocation" not in eye.findings, rng=rng
-        )
+    anatomy.paint_orbit(tissue, globe, rng_of("orbit"), rng_of("nerve"))
+    if cut.plane is Plane.AXIAL and "phthisis_bulbi" not in lesions:
+        with_lens = "lens_dislocation" not in eye.findings
+        anatomy.paint_front(tissue, globe, with_lens=with_lens, rng=rng_of("front"))
     for name, paint in _PAINTERS.items():
         if name in lesions:
             paint(tissue, globe, lesions[name])

@@ -1,5 +1,6 @@
-"""What the scanner shows: the sweep scan-converted, with a banner, a ruler and perhaps a trace."""
+"""What the scanner shows: the echoes scan-converted, with a banner, a ruler and perhaps a trace."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from sonoeye_runtime.arrays import Flags, Floats, Pixels
 from sonoeye_runtime.box import Box
-from sonoeye_training.simulator.acoustics import LINES, Probe, Sweep
+from sonoeye_training.simulator.acoustics import LINES, Echoes, Probe
 
 _SIZES = ((640, 480), (600, 560), (720, 540), (560, 600), (800, 600))
 _BANNER, _MARGIN = 44, 30
@@ -46,6 +47,8 @@ class Scanner:
 class Screen:
     pixels: Pixels
     masks: dict[str, Flags]
+    regions: tuple[Box, ...]
+    """Where it shows tissue: one for each pane."""
 
 
 def draw_scanner(rng: np.random.Generator, *, least_depth_mm: float = 0) -> Scanner:
@@ -63,7 +66,7 @@ def draw_scanner(rng: np.random.Generator, *, least_depth_mm: float = 0) -> Scan
     )
 
 
-def display(sweep: Sweep, scanner: Scanner, banner: tuple[str, str]) -> Screen:
+def display(echoes: Echoes, scanner: Scanner, banner: tuple[str, str]) -> Screen:
     region = scanner.region
 
     def scan_converted(lines: Pixels) -> Pixels:
@@ -72,14 +75,32 @@ def display(sweep: Sweep, scanner: Scanner, banner: tuple[str, str]) -> Screen:
         region.cut(screen)[:] = cv2.remap(lines, *lookup, cv2.INTER_LINEAR)
         return screen
 
-    grey = scanner.fan_grey + sweep.brightness * (255 - scanner.fan_grey)
+    grey = scanner.fan_grey + echoes.brightness * (255 - scanner.fan_grey)
     pixels = scan_converted(grey.astype(np.uint8))
     for row, text in enumerate(banner):
         cv2.putText(pixels, text, (8, 15 + 17 * row), cv2.FONT_HERSHEY_SIMPLEX, 0.42, 220)
     _draw_ruler(pixels, scanner)
     if scanner.shows_trace:
-        pixels = _with_trace(pixels, sweep.brightness[LINES // 2], region)
-    return Screen(pixels, {name: scan_converted(m) > 127 for name, m in sweep.masks.items()})
+        pixels = _with_trace(pixels, echoes.brightness[LINES // 2], region)
+    masks = {name: scan_converted(mask) > 127 for name, mask in echoes.masks.items()}
+    return Screen(pixels, masks, (region,))
+
+
+def split_screen(panes: Sequence[Screen], columns: int) -> Screen:
+    """Screens of one size, tiled row by row."""
+    height, width = panes[0].pixels.shape[:2]
+    shape = (height * -(-len(panes) // columns), width * columns)
+    pixels = np.zeros(shape + panes[0].pixels.shape[2:], np.uint8)
+    masks = {name: np.zeros(shape, bool) for pane in panes for name in pane.masks}
+    regions: list[Box] = []
+    for index, pane in enumerate(panes):
+        left, top = index % columns * width, index // columns * height
+        place = Box(0, 0, width, height).moved(left, top)
+        place.cut(pixels)[:] = pane.pixels
+        for name, mask in pane.masks.items():
+            place.cut(masks[name])[:] = mask
+        regions += [region.moved(left, top) for region in pane.regions]
+    return Screen(pixels, masks, tuple(regions))
 
 
 @lru_cache(maxsize=4)
