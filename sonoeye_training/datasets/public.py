@@ -4,7 +4,7 @@ from pathlib import Path
 
 from sonoeye_runtime.categories import NORMAL, TUMOR
 from sonoeye_training.datasets.samples import UNCATEGORISED, DataError, DataSet, Sample, ordered
-from sonoeye_training.datasets.tables import read_table
+from sonoeye_training.sheets.table import Row, read_table
 
 _NO_PATIENTS = "names no patients, so one may be in several splits, and figures may flatter."
 _OCULO_COLUMNS = {
@@ -36,20 +36,20 @@ def load_oculo(folder: Path) -> DataSet:
         row["image_id"]: split
         for split in _SPLITS
         if (table := folder / "splits" / f"{split}.csv").is_file()
-        for _, row in read_table(table, key="image_id")
+        for _, row in _rows(table, "image_id")
     }
     samples, faults = [], []
-    for line, row in read_table(folder / "data.csv", key="image_id"):
+    for line, row in _rows(folder / "data.csv", "image_id", "diagnosis", *_OCULO_COLUMNS):
         file, where = f"images/{row['image_id']}.png", f"{folder / 'data.csv'}, row {line}"
         if not (folder / file).is_file():
             faults.append(f"{where}: there is no file '{file}'")
         faults += [
             f"{where}: {column} must be 0 or 1"
             for column in (*_OCULO_COLUMNS, "diagnosis")
-            if row.get(column) not in ("0", "1")
+            if row[column] not in ("0", "1")
         ]
         # Where `diagnosis` and the findings disagree, whichever says abnormal is believed.
-        names = {name for column, name in _OCULO_COLUMNS.items() if row.get(column) == "1"}
+        names = {name for column, name in _OCULO_COLUMNS.items() if row[column] == "1"}
         labels = ordered(frozenset(names or {UNCATEGORISED if row["diagnosis"] == "1" else NORMAL}))
         samples.append(Sample(file, file, findings=labels, split=split_of.get(row["image_id"], "")))
     DataError.check(faults)
@@ -64,7 +64,7 @@ def load_erdes(folder: Path) -> DataSet:
     samples, faults = [], []
     for split in _SPLITS:
         table = folder / "splits" / _ERDES_TASK / f"{split}.csv"
-        for line, row in read_table(table, key="path"):
+        for line, row in _rows(table, "path"):
             file = f"clips/{row['path']}"
             # The label column means something else in each task; the folders do not.
             labels = tuple(_ERDES_FOLDERS[p] for p in Path(file).parts if p in _ERDES_FOLDERS)
@@ -75,3 +75,7 @@ def load_erdes(folder: Path) -> DataSet:
             samples.append(Sample(file, file, findings=labels, split=split))
     DataError.check(faults)
     return DataSet(folder, samples, (f"ERDES (Ozkut et al., CC BY 4.0) {_NO_PATIENTS}",))
+
+
+def _rows(path: Path, key: str, *columns: str) -> list[Row]:
+    return read_table(path, (key, *columns), needs_one_of=[key]).rows

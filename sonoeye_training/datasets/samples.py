@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sonoeye_runtime.categories import CATEGORIES, NORMAL, AgeGroup, Eye, by_rank
 from sonoeye_runtime.errors import SonoEyeError
+from sonoeye_training.normalise import normalise
 from sonoeye_training.tokenizer import category_titled
 
 UNCATEGORISED = "uncategorised"
@@ -92,7 +93,7 @@ def ordered(names: frozenset[str]) -> Labels:
 
 @lru_cache(maxsize=1024)
 def as_id(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().lower())
+    return re.sub(r"[\s-]+", "_", normalise(name).strip().removesuffix("."))
 
 
 def category_named(name: str) -> str | None:

@@ -9,68 +9,7 @@ from sonoeye_training.datasets.layouts import load
 from sonoeye_training.datasets.samples import DataError, DataSet, Sample
 from sonoeye_training.datasets.splits import Role, assign_roles
 from tests.support.scans import exam
-
-CLEAN = """path,patient_id,eye,age,findings,split
-a/1.png,007,right,61.5,retinal_detachment;silicone_oil,train
-a/2.png,8,left,,normal,val
-"""
-
-
-def touch(folder, *names):
-    for name in names:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).touch()
-
-
-def loaded(folder, text):
-    touch(folder, "a/1.png", "a/2.png")
-    (folder / "labels.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
-    return load(folder).samples
-
-
-def test_labels_are_read_and_ranked(tmp_path):
-    first, second = loaded(tmp_path, CLEAN)
-    assert (first.patient, first.age, first.findings) == (
-        "007",
-        61.5,
-        ("silicone_oil", "retinal_detachment"),
-    )
-    assert (second.eye, second.age, second.split) == ("left", None, "val")
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        "Labels for March, second draft\n\n" + CLEAN.replace("train\n", "train\n,,,,,\n\n"),
-        CLEAN.replace(",", "\t"),
-        CLEAN.replace("train\n", "train\nPath,Patient ID,eye,age,findings,split\n"),
-        CLEAN.replace(",", " , ").replace("a/", "a\\"),
-        "Path;Patient ID;Eye;Age;Findings;Split;Comment\n"
-        'a/1.png;007;OD;61,5;"Retinal Detachment; Silicone oil";Training;x\n'
-        "a/2.png;8;L;;Normal;Validation;\n",
-    ],
-)
-def test_a_file_as_users_save_it_gives_the_clean_files_result(tmp_path, text):
-    assert loaded(tmp_path, text) == loaded(tmp_path, CLEAN)
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (CLEAN.replace("a/2", "a/3"), "row 3: there is no file 'a/3.png'"),
-        (CLEAN.replace("silicone", "silicon"), "row 2: unknown label .* did you mean silicone_oil"),
-        (CLEAN.replace("61.5", "1961"), "row 2: age '1961'"),
-        (CLEAN.replace("silicone_oil", "normal"), "both normal and not"),
-        (CLEAN.replace("a/2", "a/1"), "is in row 2 too"),
-        (CLEAN.replace(",", ";"), "row 2: more cells than columns"),
-        (CLEAN.replace("patient_id", "PatientID"), "if it means patient_id"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
-    ],
-)
-def test_a_fault_is_named_with_its_row(tmp_path, text, message):
-    with pytest.raises(DataError, match=message):
-        loaded(tmp_path, text)
+from tests.support.sheets import CLEAN, loaded, touch
 
 
 def test_a_patient_in_two_splits_is_an_error(tmp_path):
