@@ -15,6 +15,7 @@ from edge.commands import (
     inspect,
     model,
     pull,
+    reports,
     serve,
     simulate,
     training,
@@ -37,6 +38,7 @@ for command in (
     app.command()(command)
 app.add_typer(model.app, name="model")
 app.add_typer(exams.app, name="exams")
+app.add_typer(reports.app, name="reports")
 
 
 def _show_version(asked: bool) -> None:

@@ -11,10 +11,10 @@ from sonoeye_runtime.categories import NORMAL, Eye
 from sonoeye_runtime.left_out import LeftOutError
 from sonoeye_training.datasets import authors, public
 from sonoeye_training.datasets.labels import load_labels
-from sonoeye_training.datasets.samples import DataError, DataSet, Sample, ordered
+from sonoeye_training.datasets.reported import with_reports_read
+from sonoeye_training.datasets.samples import DataError, DataSet, Sample
 from sonoeye_training.parallel import in_parallel
 from sonoeye_training.progress import say, track
-from sonoeye_training.tokenizer import standardise
 
 _LABELS_FILES = ("labels.csv", "labels.xlsx")
 
@@ -26,8 +26,7 @@ def load(data: Path) -> DataSet:
     _fill_in_from_headers(dataset.folder, dataset.samples)
     dataset = _with_every_patient_named(dataset)
     _check_eyes_agree(dataset)
-    _fill_in_findings(dataset.samples)
-    return dataset
+    return _with_normal_images(with_reports_read(dataset))
 
 
 def with_image_labels(dataset: DataSet) -> DataSet:
@@ -56,19 +55,13 @@ def _read(data: Path) -> DataSet:
     return authors.load_class_folders(data)
 
 
-def _fill_in_findings(samples: list[Sample]) -> None:
-    for index, sample in enumerate(samples):
-        if not sample.findings:
-            samples[index] = _with_implied_findings(sample)
-    if unclear := [sample.file for sample in samples if sample.report and not sample.findings]:
-        say(f"Reports too unclear to give a label: {len(unclear)}, the first for {unclear[0]}.")
-
-
-def _with_implied_findings(sample: Sample) -> Sample:
-    """Every image of a normal eye is normal; any other may have a report that says."""
-    if sample.eye_findings == (NORMAL,):
-        return replace(sample, findings=sample.eye_findings)
-    return replace(sample, findings=ordered(frozenset(standardise(sample.report).findings)))
+def _with_normal_images(dataset: DataSet) -> DataSet:
+    """Every image of a normal eye is normal."""
+    samples = [
+        replace(s, findings=s.eye_findings) if s.eye_findings == (NORMAL,) else s
+        for s in dataset.samples
+    ]
+    return replace(dataset, samples=samples)
 
 
 def _fill_in_from_headers(folder: Path, samples: list[Sample]) -> None:

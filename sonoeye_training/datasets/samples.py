@@ -4,14 +4,14 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
 
 from sonoeye_runtime.categories import CATEGORIES, NORMAL, AgeGroup, Eye, by_rank
 from sonoeye_runtime.errors import SonoEyeError
 from sonoeye_training.normalise import normalise
-from sonoeye_training.tokenizer import category_titled
+from sonoeye_training.reports.reading import EyeReport, category_titled
 
 UNCATEGORISED = "uncategorised"
 """Abnormal, in a way that none of the categories names."""
@@ -43,6 +43,8 @@ class Sample:
     split: str = ""
     synthetic: bool = False
     masks: str = ""
+    standard_report: EyeReport = field(default_factory=EyeReport)
+    """What the report says of this image's eye."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,6 @@ from sonoeye_training.datasets.samples import DataSet, Sample
 from sonoeye_training.encoder.augment import augment
 from sonoeye_training.encoder.losses import Batch, label_row
 from sonoeye_training.encoder.text import TextEncoder
-from sonoeye_training.tokenizer import standardise
 
 _NO_SUBTYPE = -100  # the target that cross_entropy ignores
 
@@ -23,7 +22,7 @@ class Batches:
     def __init__(self, dataset: DataSet, store: FrameStore, language: Language) -> None:
         self.samples, self.store = dataset.samples, store
         numbers: dict[str, int] = {}
-        wording = (standardise(s.report).text(language) or s.report for s in self.samples)
+        wording = (s.standard_report.text(language) for s in self.samples)
         self.text_of = np.array([numbers.setdefault(text, len(numbers)) for text in wording])
         self.texts = list(numbers)
         self.features: NDArray[Any] | None = None
@@ -56,7 +55,7 @@ class Batches:
             masks=masks.to(device),
             has_mask=tensor([bool(s.masks) or s.findings == (NORMAL,) for s in samples]),
             reports=[self.texts[n] for n in texts] if frozen is None else tensor(frozen[texts]),
-            has_report=tensor([bool(sample.report) for sample in samples]),
+            has_report=tensor([bool(sample.standard_report.findings) for sample in samples]),
         )
 
 

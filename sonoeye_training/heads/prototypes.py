@@ -11,7 +11,7 @@ from torch.nn.functional import normalize
 
 from sonoeye_runtime.wording import Language, load_wording
 from sonoeye_training.encoder.text import TextEncoder
-from sonoeye_training.tokenizer import standard_name
+from sonoeye_training.reports.rules import standard_name
 
 PER_CATEGORY = 3
 _KNOWLEDGE = tomllib.loads((files("sonoeye_runtime") / "data/knowledge.toml").read_text("utf-8"))

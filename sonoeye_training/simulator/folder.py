@@ -30,6 +30,7 @@ def _write_patient(folder: Path, seed: int, varied: bool, number: int) -> list[l
     patient = patient_of(seed, number)
     rng = np.random.default_rng([seed, number, 1])
     language = LANGUAGES[rng.integers(len(LANGUAGES))]
+    report = write_report({eye.side: eye.findings for eye in patient.eyes}, language, rng)
     split = {0: "test", 5: "val"}.get(number % 10, "train")
     (folder / patient.id).mkdir(exist_ok=True)
     rows = []
@@ -48,7 +49,7 @@ def _write_patient(folder: Path, seed: int, varied: bool, number: int) -> list[l
                 ";".join(scan.view.findings) or NORMAL,
                 ";".join(scan.eye.findings) or NORMAL,
                 scan.eye.tumor_subtype or "",
-                write_report(scan.view.findings, language, rng),
+                report,
                 split,
                 "yes",
                 f"{stem}.masks.npz" if scan.masks else "",

@@ -39,7 +39,26 @@ def test_the_header_gives_the_eye_and_the_age_that_the_labels_do_not(tmp_path):
 def test_reports_that_give_no_label_are_counted(tmp_path, capsys):
     rows = "path,report\na/1.png,PVD\na/2.png,Orbit unremarkable\n"
     assert loaded(tmp_path, rows)[1].findings == ()
-    assert "label: 1, the first for a/2.png" in capsys.readouterr().err
+    assert "label: 1. The first is that of a/2.png" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("reports", "right", "left"),
+    [
+        (["Right eye: total retinal detachment"] * 3, "retinal_detachment", ""),
+        (["OD: tear. OS: normal.", "", ""], "retinal_tear", "normal"),
+        (["Retinal tear"] * 3, "", ""),
+        (["Retinal tear", "", ""], "retinal_tear", ""),
+        (["Normal study"] * 3, "normal", "normal"),
+        (["Retinal tear", "Normal study", "Normal study"], "retinal_tear", "normal"),
+    ],
+)
+def test_a_report_labels_only_the_eye_that_it_speaks_of(tmp_path, reports, right, left):
+    rows = zip(("a/1.png,P,R", "a/2.png,P,R", "a/4.png,P,L"), reports, strict=True)
+    samples = loaded(tmp_path, "path,patient_id,eye,report\n" + "\n".join(map(",".join, rows)))
+    dataset = DataSet(tmp_path, samples)
+    assert ["".join(dataset.eye_labels(eye)) for eye in dataset.eyes()] == [right, left]
+    assert "".join(samples[0].standard_report.findings) == right
 
 
 @given(st.lists(st.integers(1, 4), min_size=20, max_size=60), st.integers(0, 9))

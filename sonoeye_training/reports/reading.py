@@ -1,0 +1,165 @@
+"""Reads a report: by section, by sentence, by eye."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+from sonoeye_runtime.categories import NORMAL, Eye, by_rank
+from sonoeye_runtime.wording import Language
+from sonoeye_training.reports.mentions import name_findings
+from sonoeye_training.reports.rules import STANDARD, phrases, standard_name
+from sonoeye_training.reports.sections import BODY, sentences
+from sonoeye_training.reports.sides import Statement, by_eye, without_yardsticks
+from sonoeye_training.reports.site_phrases import SitePhrases
+from sonoeye_training.reports.stance import STILL, Phrase, Stance, is_substance, phrases_of
+from sonoeye_training.reports.tokens import (
+    CUES,
+    Kind,
+    Lexicon,
+    expand_shorthand,
+    tokenise,
+    units_of,
+)
+from sonoeye_training.reports.verdict import UnclearError, labels_of, named
+
+MAX_CHARACTERS = 20_000
+MAX_SENTENCE = 1_500
+_NO_PHRASES = SitePhrases()
+
+
+@dataclass(frozen=True, slots=True)
+class EyeReport:
+    """What a report says of one eye."""
+
+    findings: tuple[str, ...] = ()
+    """By rank. Just `normal` when the report says so; empty when it is unclear."""
+    descriptors: tuple[str, ...] = ()
+    locations: tuple[str, ...] = ()
+    unclear: str = ""
+    """Why there are no findings."""
+    mentioned: tuple[str, ...] = ()
+    """The findings that an unclear report affirms or leaves open."""
+    unknown_phrases: tuple[str, ...] = ()
+    """Those that cost the label."""
+
+    def text(self, language: Language) -> str:
+        """The standard wording. Empty without findings: descriptors would pass for the whole."""
+        parts = [
+            *(standard_name(name, language) for name in self.findings),
+            *(phrases(STANDARD["descriptors"][name][language])[0] for name in self.descriptors),
+            *(phrases(STANDARD["locations"][name][language])[0] for name in self.locations),
+        ]
+        return {"zh": "，", "en": ", "}[language].join(parts)
+
+
+@dataclass(frozen=True)
+class Reading:
+    eyes: dict[Eye, EyeReport]
+    """Each eye that the report speaks of; `Eye.UNKNOWN` alone if it names no side."""
+
+    @property
+    def labels(self) -> dict[Eye, tuple[str, ...]]:
+        return {eye: report.findings for eye, report in self.eyes.items() if report.findings}
+
+    def of(self, eye: Eye, scanned: Collection[Eye]) -> EyeReport:
+        """What holds for the images of `eye`, among all those that the report goes with."""
+        only_eye, first = len(set(scanned)) == 1, next(iter(self.eyes.values()))
+        if Eye.UNKNOWN in self.eyes:
+            if only_eye or first.findings in ((), (NORMAL,)):
+                return first
+            return EyeReport(unclear="it does not say which eye", mentioned=first.findings)
+        if eye is not Eye.UNKNOWN:
+            return self.eyes.get(eye, EyeReport(unclear=f"it says nothing of the {eye} eye"))
+        alike = len({report.findings for report in self.eyes.values()}) == 1
+        if alike and (only_eye or len(self.eyes) == 2):
+            return first
+        return EyeReport(unclear="the images do not say which eye they show")
+
+
+@lru_cache(maxsize=4096)  # an exam's report stands beside each of its images
+def read_report(text: str, site_phrases: SitePhrases = _NO_PHRASES) -> Reading:
+    if len(text) > MAX_CHARACTERS:
+        return _unclear(f"it has more than {MAX_CHARACTERS:,} characters")
+    found = sentences(site_phrases.translate(expand_shorthand(text)))
+    if any(len(sentence.text) > MAX_SENTENCE for sentence in found):
+        return _unclear(f"a sentence has more than {MAX_SENTENCE:,} characters")
+    report = [(sentence, _phrases(sentence.text)) for sentence in found]
+    if any(_dangles(parts) for s, parts in report if s.section in BODY):
+        return _unclear("a denial on a line of its own may be about other lines")
+    shares = by_eye(report)
+    unplaced = shares.pop(Eye.UNKNOWN) if Eye.UNKNOWN in shares and len(shares) > 1 else []
+    eyes = {eye: _eye_report(statements) for eye, statements in shares.items()}
+    if unplaced:
+        placed = {name for eye in eyes.values() for name in eye.findings}
+        rest = _eye_report(unplaced)
+        if loose := {*rest.findings, *rest.mentioned} - placed:
+            reason = f"it does not say which eye has {by_rank(loose)[0]}"
+            eyes = dict.fromkeys(eyes, EyeReport(unclear=reason, mentioned=tuple(by_rank(loose))))
+    return Reading(eyes)
+
+
+def category_titled(title: str) -> str | None:
+    """The one category that a title names, if it says nothing else: "Non RD" names none."""
+    qualified = title.endswith(("-", *"0123456789"))  # as in "RD-" and "tumor_0"
+    findings = read_report(title).labels.get(Eye.UNKNOWN, ())
+    if qualified or len(findings) != 1:
+        return None
+    tokens = tokenise(expand_shorthand(title))
+    says_more = any(token.is_word("link", "not") for token in tokens) or (
+        findings != (NORMAL,) and any(t.kind in (Kind.BEFORE, Kind.EITHER) for t in tokens)
+    )
+    return None if says_more else findings[0]
+
+
+def _unclear(reason: str) -> Reading:
+    return Reading({Eye.UNKNOWN: EyeReport(unclear=reason)})
+
+
+@lru_cache(maxsize=4096)  # a clinic's reports are made of the same sentences
+def _phrases(sentence: str) -> list[Phrase]:
+    return phrases_of(name_findings(without_yardsticks(tokenise(sentence))))
+
+
+def _dangles(sentence: Sequence[Phrase]) -> bool:
+    """As "No evidence of:" does."""
+    tokens = [token for phrase in sentence for token in phrase.tokens]
+    denies = any(t.kind in CUES and t.name == Stance.DENIED for t in tokens)
+    return denies and not any(
+        is_substance(t) or t.is_word("feature", "change") or t.name == STILL for t in tokens
+    )
+
+
+def _eye_report(statements: Sequence[Statement]) -> EyeReport:
+    try:
+        findings = labels_of(statements)
+    except UnclearError as error:
+        current = Stance.AFFIRMED, Stance.DOUBTED, Stance.AMBIGUOUS
+        mentioned = tuple(by_rank(named(statements, Kind.FINDING, *current)))
+        return EyeReport((), (), (), error.reason, mentioned, error.unknown_phrases)
+    if findings == (NORMAL,):
+        return EyeReport(findings)
+    units = tuple(
+        unit
+        for statement in statements
+        if not any(t.is_abnormal for t in statement.phrase.held(*set(Stance) - {Stance.AFFIRMED}))
+        for token in statement.phrase.tokens
+        for unit in token.units
+    )
+    said = {name for _, name in _standard_lexicon().split(units)}
+    descriptors, locations = (
+        tuple(name for name in STANDARD[kind] if name in said)
+        for kind in ("descriptors", "locations")
+    )
+    return EyeReport(findings, descriptors, locations)
+
+
+@cache
+def _standard_lexicon() -> Lexicon[str]:
+    return Lexicon(
+        {
+            units_of(expand_shorthand(phrase)): name
+            for name, languages in (STANDARD["descriptors"] | STANDARD["locations"]).items()
+            for listed in languages.values()
+            for phrase in phrases(listed)
+        }
+    )

@@ -1,0 +1,114 @@
+"""Cuts a report into sentences, each under its heading."""
+
+import re
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+from sonoeye_training.reports.rules import GRAMMAR, phrases
+
+
+class Section(StrEnum):
+    INDICATION = "indication"
+    """With the history and the technique."""
+    FINDINGS = "findings"
+    """Also whatever stands under no heading."""
+    IMPRESSION = "impression"
+    ADVICE = "advice"
+    SIGNATURE = "signature"
+    """With the patient's details."""
+
+
+BODY = (Section.FINDINGS, Section.IMPRESSION)
+
+
+class Sentence(NamedTuple):
+    section: Section
+    text: str
+    opens_section: bool
+
+
+def _any_of(listed: str) -> str:
+    longest_first = sorted(phrases(listed), key=len, reverse=True)
+    return "|".join(re.escape(phrase).replace(r"\ ", "[ -]") for phrase in longest_first)
+
+
+_HAN = "[一-鿿]"
+_NAME_OF = {
+    phrase: name for name, listed in GRAMMAR["headings"].items() for phrase in phrases(listed)
+}
+_HEADINGS = _any_of(",".join(_NAME_OF))
+_MAIN = _any_of(",".join(GRAMMAR["headings"][name] for name in ("findings", "impression")))
+_SIDE = rf"[ (]*(?:{_any_of(','.join(GRAMMAR['sides'].values()))})(?: *eye|眼)?[ )]*"
+_START = rf"(?:^|(?<=[.;。,])|(?<=  )|(?<=\d )|(?<={_HAN} ))[ #*\[【]*"
+_HEADING = re.compile(
+    rf"{_START}(?P<side>{_SIDE})?(?P<name>{_HEADINGS})(?:\(s\))?(?P<after>{_SIDE})?"
+    rf"[ *]*(?::|[\]】]:?|[-–—]+ |(?<={_HAN}) )"
+    rf"|^[ #*]*(?P<alone>{_HEADINGS})[ *]*$"
+    rf"|(?<![a-z])(?P<within>{_MAIN}) *:"
+    rf"|{_START}(?P<signed>{_any_of(GRAMMAR['layout']['signed'])})",
+    re.MULTILINE,
+)
+_BULLET = r"(?:[-*•·]|\(?\d{1,2}[.)、](?!\d))"
+_WRAPPED = re.compile(
+    rf"(?:(?<![a-z])(?:{_any_of(GRAMMAR['layout']['unfinished'])})|[,、]"
+    rf"|^.{{59,}}[a-z]|^(?=.*{_HAN}).{{29,}}{_HAN})"
+    rf"(?P<gap> *\n *)(?=\w)(?!{_BULLET}|[^\n:,.。]{{1,25}}:|{_SIDE}(?![a-z]))",
+    re.MULTILINE,
+)
+_ANSWER = re.compile(
+    rf":? *\n *(?=(?:{_any_of(GRAMMAR['layout']['answers'])})[ .]*$)", re.MULTILINE
+)
+_END = re.compile(
+    r"[。;!]|(?<!\bvs)(?<!\bdr)(?<!\bapprox)(?<!\bvit)(?<!\b[a-z])\.(?!\d)|\.$|\.(?= \d)"
+)
+_ITEM = re.compile(rf"(?:^|(?<=[ :])|(?<={_HAN}))\(?\d{{1,2}}[.)、](?!\d)|[•·]")
+
+
+def sentences(text: str) -> list[Sentence]:
+    """Takes normalised text."""
+    parts = list(_under_headings(re.sub(r"[^\S\n]", " ", re.sub(r"\r\n?", "\n", text))))
+    found = list[Sentence]()
+    for index, (name, body) in enumerate(parts):
+        later = {name for name, _ in parts[index + 1 :]}
+        lines = [pieces for line in _lines(body) if (pieces := _sentences_of(line))]
+        pieces = [piece for line in lines for piece in line]
+        if name == "diagnosis":
+            name = "indication" if later & {"findings", "impression"} else "impression"
+        if name == "remark":
+            name = "impression" if any(s.section is Section.IMPRESSION for s in found) else ""
+        own = len(pieces)
+        described = "findings" in later or any(s.section is Section.IMPRESSION for s in found)
+        if name in ("indication", "signature") and lines and not described:
+            # Findings with no heading of their own follow on the next line, or in the same one.
+            own = len(lines[0]) if len(lines) > 1 else 1
+        for place, piece in enumerate(pieces):
+            section = Section(name or "findings") if place < own else Section.FINDINGS
+            found.append(Sentence(section, piece, place in (0, own)))
+    return found
+
+
+def _under_headings(text: str) -> Iterator[tuple[str, str]]:
+    name, start, side = "", 0, ""
+    for match in _HEADING.finditer(text):
+        yield name, side + text[start : match.start()]
+        heading = match["name"] or match["alone"] or match["within"]
+        name = _NAME_OF[heading.replace("-", " ")] if heading else "signature"
+        named = (match["side"] or match["after"] or "").strip(" ()")
+        start, side = match.end(), named and f"{named}: "
+    yield name, side + text[start:]
+
+
+def _lines(body: str) -> list[str]:
+    """Joins the lines that a page's width has broken."""
+    for match in reversed(list(_WRAPPED.finditer(body))):
+        start, end = match.span("gap")
+        body = body[:start] + " " * body[start - 1].isascii() + body[end:]
+    body = _ANSWER.sub(": ", body)
+    return re.sub(r": *\n *(?=[a-z一-鿿][^\n:]*$)", ": ", body, flags=re.MULTILINE).split("\n")
+
+
+def _sentences_of(line: str) -> list[str]:
+    line = re.sub(r"\bo\.([dsu])\b\.?(?=[: ,])|\bo\.([dsu])\b", r"o\1\2", _ITEM.sub(";", line))
+    line = re.sub(rf" [-–] |—|(?<={_HAN}) +(?={_HAN})|(?<=\w)  +(?=[a-z ]+:)", ",", line)
+    return [piece for piece in _END.split(line) if re.search(r"[^\W\d_]", piece)]
