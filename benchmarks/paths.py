@@ -10,7 +10,7 @@ from pydicom import dcmread, uid
 
 from benchmarks import rig
 from benchmarks.timing import medians
-from dicom_node.reading import read_frames
+from dicom_node.reading import Reader
 from dicom_node.results.forms import Form
 from edge.assessment.pipeline import Pipeline
 from engines.selection import open_engine
@@ -40,7 +40,7 @@ def decoding(folder):
     ):
         program, *options = conversion.split()
         run(tool(program), *options, source, path := folder / name)
-        readers = {"ours": partial(read_frames, path)}
+        readers = {"ours": partial(Reader(path).screen, 1)}
         if dcmread(path).file_meta.TransferSyntaxUID != uid.JPEGLosslessSV1:  # it has no decoder
             readers["pydicom"] = lambda path=path: dcmread(path).pixel_array
         print(name, {who: f"{1e3 * s:.1f} ms" for who, s in medians(2, **readers).items()})

@@ -9,7 +9,7 @@ from sonoeye_runtime.arrays import Pixels
 
 
 def as_shown(stored: Pixels, interpretation: str, dataset: Dataset) -> Pixels:
-    if interpretation == "PALETTE COLOR":
+    if interpretation == "PALETTE COLOR" and stored.ndim == 2:
         return np.take(_palette(dataset), stored, axis=0, mode="clip")
     pixels = np.ascontiguousarray(eight_bit(stored))
     if pixels.ndim == 2:

@@ -11,7 +11,7 @@ from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 from pydicom.uid import UID
 
-from dicom_node.accepted import CAPTURE_CLASSES, ULTRASOUND_CLASSES
+from dicom_node.accepted import ULTRASOUND_CLASSES
 from dicom_node.attributes import file_meta, number, parse, text
 from dicom_node.demographics import read_age, read_details
 from dicom_node.laterality import read_eye
@@ -21,16 +21,17 @@ from sonoeye_runtime.left_out import LeftOutError
 MANUFACTURER, MODEL_NAME = "sonoeye-edge", "SonoEye"
 
 _DAMAGE = re.compile("[\x00-\x1f\x7f\ufffd]")
-_OTHER_MODALITIES = (
-    *("AR", "CR", "CT", "DOC", "DX", "ECG", "ES", "GM", "IOL", "KER", "LEN", "MG", "MR", "NM"),
-    *("OAM", "OCT", "OP", "OPM", "OPT", "OPV", "PR", "PT", "RF", "SM", "SR", "SRF", "VA", "XA"),
-    "XC",
+_RADIOLOGY = re.compile(
+    r"\b(CT|MR|PET|X-Ray|Radiography|Positron Emission|Nuclear Medicine|RT|Segmentation)\b"
 )
+"""In the name of a storage class whose pictures only another kind of machine can make."""
 
 
 class Kind(StrEnum):
     SCAN = "scan"
+    """It may hold a B-scan."""
     OTHER = "other"
+    """It cannot."""
     OWN_RESULT = "own result"
 
 
@@ -56,12 +57,13 @@ class Header:
     number: int | None = None
     syntax: str = ""
     details: dict[str, str] = field(default_factory=dict)
+    is_clip: bool = False
 
 
 def read_header(file: BinaryIO, character_set: str | None = None) -> Header:
     """Only an object past a limit raises `LeftOutError`."""
     try:
-        dataset = parse(file, pixels=False, character_set=character_set)
+        dataset = parse(file, character_set=character_set)
     except LeftOutError:
         raise
     except Exception:  # damage surfaces as any error
@@ -83,6 +85,7 @@ def read_header(file: BinaryIO, character_set: str | None = None) -> Header:
         number=number(dataset, "InstanceNumber"),
         syntax=text(meta, "TransferSyntaxUID"),
         details=read_details(dataset),
+        is_clip=(number(dataset, "NumberOfFrames") or 1) > 1,
     )
 
 
@@ -97,14 +100,19 @@ def _kind(dataset: Dataset) -> Kind:
     if maker == (MANUFACTURER, MODEL_NAME):
         return Kind.OWN_RESULT
     classes = {text(dataset, "SOPClassUID"), text(dataset.file_meta, "MediaStorageSOPClassUID")}
-    ultrasound_picture = text(dataset, "Modality") == "US" and "Rows" in dataset
-    if ultrasound_picture or classes.intersection(ULTRASOUND_CLASSES):
+    has_pixels = "Rows" in dataset
+    if has_pixels and text(dataset, "Modality") == "US":
         return Kind.SCAN
-    known = any(UID(name).type == "SOP Class" for name in classes)
-    other_class = known and not classes.intersection(CAPTURE_CLASSES)
-    return (
-        Kind.OTHER if other_class or text(dataset, "Modality") in _OTHER_MODALITIES else Kind.SCAN
-    )
+    known = [UID(name) for name in classes if UID(name).type == "SOP Class"]
+    if not known or classes.intersection(ULTRASOUND_CLASSES):
+        return Kind.SCAN
+    return Kind.SCAN if any(may_hold_scan(uid, has_pixels) for uid in known) else Kind.OTHER
+
+
+def may_hold_scan(sop_class: UID, has_pixels: bool = False) -> bool:
+    """Whether objects of a class may show a B-scan: scanners file them under many modalities."""
+    pictures = has_pixels or re.search("Image Storage|Volume Storage|PDF", sop_class.name)
+    return bool(pictures) and not _RADIOLOGY.search(sop_class.name)
 
 
 def _exam(dataset: Dataset) -> ExamKey | None:

@@ -1,19 +1,24 @@
-"""Frames of a DICOM image. Only those that will be used are decoded."""
+"""Frames of a DICOM image, read from its file one at a time."""
 
 import io
-from collections.abc import Callable
+import struct
+import tempfile
+from collections.abc import Iterator
+from functools import partial
+from typing import BinaryIO
 
+import numpy as np
 from pydicom.dataset import Dataset
-from pydicom.encaps import generate_fragments, parse_basic_offsets
 from pydicom.pixels.utils import get_expected_length, pixel_array
-from pydicom.uid import RLELossless
+from pydicom.uid import ExplicitVRLittleEndian
 
 from dicom_node import decompression, limits
 from dicom_node.accepted import SYNTAXES, VIDEO_SYNTAXES
 from dicom_node.attributes import number, text
 from dicom_node.colour import as_shown
-from dicom_node.frames import Decoded, spread
-from dicom_node.video import decode_video
+from dicom_node.fragments import compressed_frames, fragments
+from dicom_node.screens import Screen
+from dicom_node.video import video_screens
 from sonoeye_runtime.arrays import Pixels
 from sonoeye_runtime.left_out import LeftOutError, Reason
 
@@ -21,71 +26,93 @@ _INTERPRETATIONS = {
     1: ("MONOCHROME1", "MONOCHROME2", "PALETTE COLOR"),
     3: ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_PARTIAL_420", "YBR_ICT", "YBR_RCT"),
 }
-_START_OF_IMAGE = (b"\xff\xd8", b"\xff\x4f", b"\0\0\0\x0cjP")
+_PIXEL_DATA, _UNDEFINED_LENGTH = (0x7FE0, 0x0010), 0xFFFFFFFF
 
 
-def decode_pixel_data(dataset: Dataset) -> Decoded:
-    syntax, interpretation = _check(dataset), text(dataset, "PhotometricInterpretation")
-    promised = max(1, number(dataset, "NumberOfFrames") or 1)
-    limits.check_shape(dataset.Rows, dataset.Columns, promised)
-    if syntax in VIDEO_SYNTAXES:
-        return decode_video(io.BytesIO(b"".join(_fragments(dataset))), promised)
-
-    compressed = dataset.file_meta.TransferSyntaxUID.is_compressed
-    total, stored, cut_short = _compressed(dataset) if compressed else _native(dataset)
-    limits.check_shape(dataset.Rows, dataset.Columns, total)
-    pictures, failure = {}, None
-    for frame in spread(total):
-        try:
-            pictures[frame] = as_shown(stored(frame - 1), interpretation, dataset)
-        except (ValueError, RuntimeError) as error:
-            failure = error
-    if not pictures:
-        raise failure or LeftOutError(Reason.UNREADABLE, "the pixel data is cut short")
-    return Decoded(pictures, total, damaged=cut_short or failure is not None)
-
-
-def _check(dataset: Dataset) -> str:
+def image_screens(dataset: Dataset, file: BinaryIO) -> Iterator[Screen]:
+    """Yields the frames that are really there. `file` stands at the pixel data's element."""
     syntax = text(dataset.file_meta, "TransferSyntaxUID")
     if syntax not in SYNTAXES:
-        raise LeftOutError(Reason.UNREADABLE, "its transfer syntax is not supported")
-    if "PixelData" not in dataset:
+        raise LeftOutError(Reason.NOT_ACCEPTED, "its transfer syntax is not supported")
+    vr, length = _element(file, little_endian=dataset.file_meta.TransferSyntaxUID.is_little_endian)
+    promised = max(1, number(dataset, "NumberOfFrames") or 1)
+    limits.check_shape(dataset.Rows, dataset.Columns, promised)
+    if length != _UNDEFINED_LENGTH:
+        yield from _native(dataset, file, vr, length)
+    elif syntax in VIDEO_SYNTAXES:
+        yield from _video(file, promised)
+    else:
+        for frame, data in enumerate(compressed_frames(file, promised), 1):
+            limits.check_shape(dataset.Rows, dataset.Columns, frame)
+            yield Screen(frame, partial(_decompressed, data, dataset))
+
+
+def _element(file: BinaryIO, *, little_endian: bool) -> tuple[str, int]:
+    """Reads the pixel data's VR and length (PS3.5 7.1)."""
+    order, head = "<" if little_endian else ">", file.read(8)
+    if len(head) < 8 or struct.unpack(f"{order}HH", head[:4]) != _PIXEL_DATA:
         raise LeftOutError(Reason.UNREADABLE, "the pixel data is missing or cut short")
+    explicit = head[4:] in (b"OB\0\0", b"OW\0\0", b"UN\0\0")
+    (length,) = struct.unpack(f"{order}I", file.read(4) if explicit else head[4:])
+    return "OB" if head[4:6] == b"OB" else "OW", length
+
+
+def _decompressed(data: bytes, dataset: Dataset) -> Pixels:
+    interpretation = text(dataset, "PhotometricInterpretation")
+    return as_shown(decompression.decode(data, dataset), interpretation, dataset)
+
+
+def _video(file: BinaryIO, promised: int) -> Iterator[Screen]:
+    with tempfile.TemporaryFile() as stream:
+        try:
+            stream.writelines(fragments(file))
+        except EOFError:
+            yield from video_screens(stream, promised)
+            raise
+        yield from video_screens(stream, promised)
+
+
+def _native(dataset: Dataset, file: BinaryIO, vr: str, length: int) -> Iterator[Screen]:
+    interpretation = text(dataset, "PhotometricInterpretation")
     allowed = _INTERPRETATIONS.get(number(dataset, "SamplesPerPixel") or 0, ())
-    if text(dataset, "PhotometricInterpretation") not in allowed or dataset.BitsStored < 8:
+    if interpretation not in allowed or dataset.BitsStored < 8:
         raise LeftOutError(Reason.UNREADABLE, "the description of its pixels makes no sense")
-    return syntax
-
-
-def _native(dataset: Dataset) -> tuple[int, Callable[[int], Pixels], bool]:
-    """The frames that are really there, whatever NumberOfFrames says."""
-    declared = getattr(dataset.get_item("PixelData"), "length", 0)
+    if dataset.file_meta.TransferSyntaxUID.is_compressed:  # a converter kept the old label
+        dataset.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
     dataset.NumberOfFrames = 1
-    frame_bytes, present = get_expected_length(dataset), len(dataset.PixelData)
-    # With a wrong Rows or Columns, the picture would be sheared or lose its far side.
-    if max(declared, present) % frame_bytes >= dataset.Columns:
+    size, start = get_expected_length(dataset), file.tell()
+    present = min(length, file.seek(0, io.SEEK_END) - start)
+    limits.check_shape(dataset.Rows, dataset.Columns, present // size)
+
+    def read(index: int) -> bytes:
+        file.seek(start + index * size)
+        return file.read(min(size, present - index * size))
+
+    def decode(index: int) -> Pixels:
+        dataset.add_new("PixelData", vr, read(index) + bytes(size % 2))
+        return as_shown(pixel_array(dataset, raw=True), interpretation, dataset)
+
+    if length % size >= dataset.Columns and present >= size:
+        _check_padding(read(0), read(present // size), dataset)
+    for index in range(present // size):
+        yield Screen(index + 1, partial(decode, index))
+    if present < length or present < size:
+        raise LeftOutError(Reason.UNREADABLE, "the pixel data is cut short")
+
+
+def _check_padding(frame: bytes, rest: bytes, dataset: Dataset) -> None:
+    """Bytes after the last frame are padding, unless a wrong Rows or Columns left them over."""
+    pixel = len(frame) // (dataset.Rows * dataset.Columns)
+    pixel //= 3 if number(dataset, "PlanarConfiguration") and pixel % 3 == 0 else 1
+    row = pixel * dataset.Columns
+    # In a picture, each row resembles the next more than it does at any other offset.
+    sheared = _change(frame, row) > min(_change(frame, row + n * pixel) for n in (-9, -1, 1, 9))
+    sheared |= _change(frame, row) > 0.7 * _change(frame, row * 3 // 2 // pixel * pixel)
+    continues = len(rest) > 2 * row and _change(rest, row) < 0.7 * _change(rest, row * 3 // 2)
+    if sheared or continues:
         raise LeftOutError(Reason.UNREADABLE, "the pixel data does not fit its rows and columns")
-    total = dataset.NumberOfFrames = present // frame_bytes
-    return total, lambda index: pixel_array(dataset, index=index, raw=True), present < declared
 
 
-def _compressed(dataset: Dataset) -> tuple[int, Callable[[int], Pixels], bool]:
-    """Offset tables are often wrong, so frames are told apart by how each one starts."""
-    by_marker = dataset.file_meta.TransferSyntaxUID != RLELossless
-    frames: list[list[bytes]] = []
-    for fragment in _fragments(dataset):
-        if by_marker and frames and not _starts_a_frame(fragment, frames[-1][-1]):
-            frames[-1].append(fragment)
-        else:
-            frames.append([fragment])
-    return len(frames), lambda i: decompression.decode(b"".join(frames[i]), dataset), False
-
-
-def _starts_a_frame(fragment: bytes, previous: bytes) -> bool:
-    return fragment.startswith(_START_OF_IMAGE) or b"\xff\xd9" in previous[-3:]
-
-
-def _fragments(dataset: Dataset) -> list[bytes]:
-    stream = io.BytesIO(dataset.PixelData)
-    parse_basic_offsets(stream)
-    return list(generate_fragments(stream))
+def _change(data: bytes, offset: int) -> float:
+    values = np.frombuffer(data, np.uint8).astype(np.int16)
+    return float(np.abs(values[offset:] - values[:-offset]).mean())

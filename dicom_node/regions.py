@@ -8,13 +8,15 @@ from sonoeye_runtime.box import Box
 _TWO_DIMENSIONAL = _TISSUE = 1
 _CENTIMETRES = 3
 _CORNERS = ("MinX0", "MinY0", "MaxX1", "MaxY1")
-_LEAST_SHARE = 0.1
+_LEAST_SHARE = 0.04
 """Of the screen. A smaller region is an inset or a mistake."""
 
 
-def tissue_region(dataset: Dataset, rows: int, columns: int) -> Box | None:
-    """The box around all tissue regions, so that neither half of a split screen is dropped."""
-    boxes = []
+def tissue_regions(dataset: Dataset, rows: int, columns: int) -> list[Box]:
+    """A box for each pane that the header describes, clamped to the screen."""
+    if (number(dataset, "Rows"), number(dataset, "Columns")) != (rows, columns):
+        return []  # they describe the picture as it was before a converter changed it
+    boxes: list[Box] = []
     for region in items(dataset, "SequenceOfUltrasoundRegions"):
         kind = number(region, "RegionSpatialFormat"), number(region, "RegionDataType")
         corners = [number(region, f"RegionLocation{corner}") for corner in _CORNERS]
@@ -22,16 +24,10 @@ def tissue_region(dataset: Dataset, rows: int, columns: int) -> Box | None:
             continue
         left, top, right, bottom = (max(0, corner or 0) for corner in corners)
         box = Box(left, top, min(columns, right + 1), min(rows, bottom + 1))
-        if box.width > 0 and box.width * box.height >= _LEAST_SHARE * rows * columns:
-            boxes.append(box)
-    if not boxes:
-        return None
-    return Box(
-        min(box.left for box in boxes),
-        min(box.top for box in boxes),
-        max(box.right for box in boxes),
-        max(box.bottom for box in boxes),
-    )
+        if box.area >= _LEAST_SHARE * rows * columns:
+            same = [other for other in boxes if box.overlap(other) > 0.5]
+            boxes = [other for other in boxes if other not in same] + [Box.around([box, *same])]
+    return boxes
 
 
 def mm_per_pixel(dataset: Dataset) -> float | None:

@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from dicom_node.anonymous import anonymous_scan
-from dicom_node.frames import Frame
 from dicom_node.header import Header
-from dicom_node.reading import Reading, read_frames
+from dicom_node.reading import Frame, Reading, read_frames
 from edge.store.database import Row, Store
 from edge.store.records import HEADER
 from sonoeye_runtime.left_out import LeftOutError, Reason
@@ -42,7 +41,7 @@ def export_reviews(db: Store, folder: Path) -> tuple[int, int]:
             age = "" if header.age is None else int(min(header.age, _OLDEST))
             labels = review["side"], age, review["findings"], "yes" if header.synthetic else "no"
             for frame in (f for f in reading.frames if not fault_of(f.pixels, f.crop)):
-                if not (reading.cropped_by_region or reading.unannotated or _is_cut_out(frame)):
+                if not (reading.cropped_by_region or _is_cut_out(frame)):
                     withheld += 1
                     continue
                 name = f"{review['exam_id']}-{image}-{frame.number}.dcm"

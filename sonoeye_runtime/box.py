@@ -1,6 +1,7 @@
 """A rectangle on a screen."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import astuple, dataclass
 
 from sonoeye_runtime.arrays import Pixels
 
@@ -14,6 +15,16 @@ class Box:
     right: int
     bottom: int
 
+    @staticmethod
+    def of(pixels: Pixels) -> "Box":
+        """The whole picture."""
+        return Box(0, 0, pixels.shape[1], pixels.shape[0])
+
+    @staticmethod
+    def around(boxes: Collection["Box"]) -> "Box":
+        lefts, tops, rights, bottoms = zip(*(astuple(box) for box in boxes), strict=True)
+        return Box(min(lefts), min(tops), max(rights), max(bottoms))
+
     @property
     def width(self) -> int:
         return self.right - self.left
@@ -21,6 +32,23 @@ class Box:
     @property
     def height(self) -> int:
         return self.bottom - self.top
+
+    @property
+    def area(self) -> int:
+        return max(0, self.width) * max(0, self.height)
+
+    def within(self, other: "Box") -> "Box":
+        """The part that both share, which may have no area."""
+        left, top = max(self.left, other.left), max(self.top, other.top)
+        right, bottom = min(self.right, other.right), min(self.bottom, other.bottom)
+        return Box(left, top, max(left, right), max(top, bottom))
+
+    def overlap(self, other: "Box") -> float:
+        """The share of the smaller box that lies in the larger."""
+        return self.within(other).area / max(1, min(self.area, other.area))
+
+    def grown(self, margin: int) -> "Box":
+        return Box(self.left - margin, self.top - margin, self.right + margin, self.bottom + margin)
 
     def cut(self, pixels: Pixels) -> Pixels:
         return pixels[self.top : self.bottom, self.left : self.right]

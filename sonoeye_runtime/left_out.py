@@ -22,11 +22,12 @@ class Reason(StrEnum):
     @property
     def leaves_doubt(self) -> bool:
         """It may have been a B-scan that showed something, so its eye cannot be called normal."""
-        return self not in (Reason.BLANK, Reason.AIR, Reason.DOPPLER, Reason.OTHER_OBJECT)
+        return self not in (Reason.BLANK, Reason.AIR, Reason.OTHER_OBJECT)
 
     @property
     def was_read_whole(self) -> bool:
-        return not self.leaves_doubt or self in (Reason.UNFAMILIAR, Reason.NOT_SYNTHETIC)
+        unjudged = Reason.UNFAMILIAR, Reason.NOT_SYNTHETIC, Reason.DOPPLER
+        return not self.leaves_doubt or self in unjudged
 
 
 class LeftOutError(Exception):

@@ -1,4 +1,4 @@
-"""Frames that no model should judge: blank ones, a probe in air, and colour Doppler.
+"""Frames that hold no B-scan: blank ones, and those of a probe in air.
 
 These leave no doubt about the eye, so each test is narrow. Whatever is merely odd goes on to
 the bundle's own check for unfamiliar images, which does withhold Eye-RADS 1.
@@ -13,26 +13,22 @@ from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.preprocessing import grey
 
 _SEARCH_SIZE = 192
+_USUAL_CONTRAST, _MOST_GAIN = 200, 4
+"""A dim scan is judged as if its gain had been turned up, but noise must not become an echo."""
 _ECHO = 14
 """Grey levels above the background."""
 _RING_DOWN = 0.22
 """In air, the only echoes lie in this share of the depth, against the probe."""
 _SPECK = 0.002
 """Share of the scan below which a patch is a logo or a marker."""
-_FLAT = 30
-"""Levels by which a drawn colour varies, after JPEG."""
-_TRACE_BAND = 0.35
 _EVEN = 4
 """Grey levels by which noise varies across the beam."""
 
 
-def fault_of(pixels: Pixels, crop: Box) -> Reason | None:
-    step = max(1, round(max(crop.width, crop.height) / _SEARCH_SIZE))
-    size = -(-crop.width // step), -(-crop.height // step)
-    scan = cv2.resize(crop.cut(pixels), size, interpolation=cv2.INTER_NEAREST)
-    if scan.ndim == 3 and _shows_flow(scan):
-        return Reason.DOPPLER
-    smooth = cv2.medianBlur(grey(scan), 5)
+def fault_of(scan: Pixels, crop: Box | None = None) -> Reason | None:
+    """Why a grey, cropped scan holds nothing to judge, if so."""
+    scan = grey(crop.cut(scan)) if crop else scan
+    smooth = _turned_up(cv2.medianBlur(_small(scan), 5))
     # The median is the black of the screen or the grey of the fan, unless tissue fills the frame.
     background = float(np.median(smooth[::3, ::3]))
     echoes, shadows = _solid(smooth > background + _ECHO), _solid(smooth < background - _ECHO)
@@ -42,6 +38,26 @@ def fault_of(pixels: Pixels, crop: Box) -> Reason | None:
     return Reason.AIR if ringing or _is_only_bands(smooth) else None
 
 
+def has_speckle(picture: Pixels) -> bool:
+    """Whether a grey picture has a patch of texture. A drawing has only lines and flat fills."""
+    small = _turned_up(_small(picture, cv2.INTER_AREA))
+    changing = cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) > 6
+    patches = cv2.morphologyEx(changing.astype(np.uint8), cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))
+    return bool(patches.mean() > 0.01)
+
+
+def _small(scan: Pixels, method: int = cv2.INTER_NEAREST) -> Pixels:
+    step = max(1, round(max(scan.shape) / _SEARCH_SIZE))
+    size = -(-scan.shape[1] // step), -(-scan.shape[0] // step)
+    return cv2.resize(scan, size, interpolation=method)
+
+
+def _turned_up(scan: Pixels) -> Pixels:
+    darkest, brightest = cv2.minMaxLoc(cv2.medianBlur(scan, 5))[:2]
+    gain = min(_MOST_GAIN, max(1, _USUAL_CONTRAST / max(1, brightest - darkest)))
+    return cv2.addWeighted(scan, gain, scan, 0, -gain * darkest)
+
+
 def _solid(mask: Pixels) -> Pixels:
     """Without the thin and the small: traces, callipers and text."""
     opened = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, np.ones((4, 4), np.uint8))
@@ -49,26 +65,6 @@ def _solid(mask: Pixels) -> Pixels:
     kept = stats[:, cv2.CC_STAT_AREA] >= _SPECK * mask.size
     kept[0] = False
     return np.asarray(kept.astype(np.uint8).take(np.asarray(labels, np.int32)))
-
-
-def _shows_flow(scan: Pixels) -> bool:
-    red, _, blue = cv2.split(scan)
-    colour, brightest = cv2.absdiff(red, blue), cv2.max(red, blue)
-    coloured, lit = colour > 40, brightest > 70
-    tinted = lit.mean() > 0.05 and coloured[lit].mean() > 0.9
-    if tinted or not coloured.any():
-        return False
-    flow = lit & (colour > brightest * 0.7)
-    # An A-scan is often filled in, but it runs the whole way along one edge.
-    for turns in range(4):
-        edge = np.rot90(coloured, turns)
-        band = slice(round(_TRACE_BAND * len(edge)))
-        if edge[band].any(axis=0).mean() > 0.7:
-            np.rot90(flow, turns)[band] = False
-    # An arrow or a label is one flat colour, and is drawn on just the view that matters.
-    count, patches = cv2.connectedComponents(cv2.erode(_solid(flow), np.ones((3, 3), np.uint8)))
-    spreads = (np.ptp(np.percentile(scan[patches == n], [10, 90], 0), 0) for n in range(1, count))
-    return any(spread.max() > _FLAT for spread in spreads)
 
 
 def _hugs_one_edge(echoes: Pixels) -> bool:

@@ -57,6 +57,8 @@ class Scores:
     """Which of its object's views it is."""
     screen_eye: Eye = Eye.UNKNOWN
     """The side that is written on the screen."""
+    judged: int = 0
+    """How many distinct frames were judged. `frames` holds only a long clip's key frames."""
 
 
 @dataclass(frozen=True)

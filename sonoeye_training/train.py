@@ -16,7 +16,8 @@ from sonoeye_runtime.bundle import (
     open_bundle,
     seal,
 )
-from sonoeye_runtime.preprocessing import find_scan, model_input
+from sonoeye_runtime.panes import find_panes
+from sonoeye_runtime.preprocessing import model_input
 from sonoeye_training.datasets.layouts import load, with_image_labels
 from sonoeye_training.datasets.samples import DataError, DataSet
 from sonoeye_training.datasets.splits import Role, assign_roles, check_labels
@@ -69,7 +70,9 @@ def probe_frames(size: int) -> Pixels:
         next(examine(patient_of(0, n))).dataset.pixel_array for n in range(_SIMULATED_PROBES)
     )
     flat = [np.full((size, size), level, np.uint8) for level in (0, 255)]
-    return np.stack([*(model_input(screen, find_scan(screen), size) for screen in screens), *flat])
+    return np.stack(
+        [*(model_input(screen, find_panes(screen)[0], size) for screen in screens), *flat]
+    )
 
 
 def _manifest(

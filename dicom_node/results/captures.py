@@ -23,7 +23,7 @@ def summary_capture(pixels: Pixels, report: Report, filing: Filing) -> Dataset:
 
 
 def heatmap_capture(
-    pixels: Pixels, heatmap: Heatmap, is_clip: bool, number: int, report: Report, filing: Filing
+    pixels: Pixels, heatmap: Heatmap, number: int, report: Report, filing: Filing
 ) -> Dataset:
     capture = _capture(Form.HEATMAPS, pixels, report, filing)
     capture.InstanceNumber = number
@@ -32,6 +32,7 @@ def heatmap_capture(
     source = filing.reference(heatmap.source)
     if source.sop_uid:
         purpose = codes.dcm("121322", "Source image for image processing operation")
+        is_clip = filing.sources[heatmap.source].is_clip
         frame = {"ReferencedFrameNumber": heatmap.frame.number} if is_clip else {}
         capture.SourceImageSequence = [
             cited(source, PurposeOfReferenceCodeSequence=[purpose], **frame)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 
-from dicom_node.reading import Reading
+from dicom_node.reading import Reader
 from dicom_node.results.captures import encapsulated_pdf, heatmap_capture, summary_capture
 from dicom_node.results.envelope import Filing, sealed
 from dicom_node.results.forms import Form, Result
@@ -20,18 +20,17 @@ def publish(
     report: Report,
     filing: Filing,
     images: Sequence[View],
-    read: Callable[[str], Reading],
+    reader: Callable[[str], Reader],
     forms: Collection[Form],
 ) -> Iterator[Result]:
-    """In the order in which they should arrive. `read` decodes a source again."""
-    read = lru_cache(maxsize=4)(read)
+    """In the order in which they should arrive. `reader` opens a source again."""
+    screen = lru_cache(maxsize=4)(lambda source, number: reader(source).screen(number))
     heatmaps, thumbnails = [], dict[Eye, Pixels]()
     for heatmap in choose_heatmaps(report.assessment, images):
-        reading = read(heatmap.source)
-        pixels = next(f.pixels for f in reading.frames if f.number == heatmap.frame.number)
+        pixels = screen(heatmap.source, heatmap.frame.number)
         overlaid = overlay(pixels, heatmap.frame, heatmap.finding.id)
         thumbnails.setdefault(heatmap.eye, heatmap.frame.crop.cut(overlaid))
-        heatmaps.append((labelled(overlaid, heatmap, report), heatmap, reading.total_frames > 1))
+        heatmaps.append((labelled(overlaid, heatmap, report), heatmap))
 
     patient = _patient(filing)
     if Form.SUMMARY in forms:
@@ -41,8 +40,8 @@ def publish(
         if form in forms:
             yield sealed(form, structured_report(form, report, filing))
     if Form.HEATMAPS in forms:
-        for number, (picture, heatmap, is_clip) in enumerate(heatmaps, 2):
-            capture = heatmap_capture(picture.pixels, heatmap, is_clip, number, report, filing)
+        for number, (picture, heatmap) in enumerate(heatmaps, 2):
+            capture = heatmap_capture(picture.pixels, heatmap, number, report, filing)
             yield sealed(Form.HEATMAPS, capture)
     if Form.PDF in forms:
         from sonoeye_runtime.pictures.pdf import as_pdf  # few sites want it, and it loads slowly

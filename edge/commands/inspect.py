@@ -19,16 +19,15 @@ def inspect(
     """Show how the node reads one file."""
     from pydicom.uid import UID
 
-    from dicom_node.reading import read_frames
+    from dicom_node.reading import Reader
     from edge.assessment.pipeline import as_png
     from edge.intake.files import scored_file
     from sonoeye_runtime.categories import AgeGroup
     from sonoeye_runtime.left_out import LeftOutError
-    from sonoeye_runtime.preprocessing import model_input
 
-    pipeline, reading = open_pipeline(config, model), None
+    pipeline, reader = open_pipeline(config, model), Reader(file)
     image = scored_file(pipeline, file)
-    header, scores = image.header, image.views[0].scores
+    header = image.header
     age = "not stated" if header.age is None else f"{header.age:.3g} years"
     fields: dict[str, object] = {
         "Class": UID(header.sop_class).name or "not stated",
@@ -38,25 +37,26 @@ def inspect(
         "Age": f"{age} (group {AgeGroup.of(header.age)})",
         "Synthetic": "yes" if header.synthetic else "no",
     }
+    first, count = None, 0
     try:
-        reading = read_frames(file)
+        for count, frame in enumerate(reader.frames(), 1):  # noqa: B007
+            first = first or frame
     except LeftOutError as error:
         fields["Frames"] = f"none: {error}"
-    else:
-        first, numbers = reading.frames[0], ", ".join(str(f.number) for f in reading.frames)
+    if first:
         box, (rows, columns) = first.crop, first.pixels.shape[:2]
-        source = "the tissue region" if reading.cropped_by_region else "the pixels"
-        fields["Frames"] = f"{reading.total_frames} of {columns} x {rows}; read: {numbers}"
+        source = "the tissue region" if box in reader.regions else "the pixels"
+        fields["Frames"] = f"{reader.total_frames} of {columns} x {rows}; distinct scans: {count}"
         fields["Crop"] = f"{box.width} x {box.height} at ({box.left}, {box.top}), from {source}"
         size = pipeline.engine.bundle.manifest.preprocessing.image_size
-        pictures = {frame_png: first.pixels, input_png: model_input(first.pixels, box, size)}
-        for path, pixels in pictures.items():
+        for path, pixels in {frame_png: first.pixels, input_png: first.model_input(size)}.items():
             if path:
                 path.write_bytes(as_png(pixels))
-    used = "usable" if scores.frames else "left out"
-    fields["Verdict"] = (
-        f"{used}: {pipeline.words.left_out[scores.left_out]}" if scores.left_out else used
-    )
+    for view in image.views:
+        scores, several = view.scores, len(image.views) > 1
+        verdict = "usable" if scores.frames else "left out"
+        verdict += f": {pipeline.words.left_out[scores.left_out]}" if scores.left_out else ""
+        fields[f"View {scores.pane}" if several else "Verdict"] = verdict
     show_fields(fields)
-    if (frame_png or input_png) and not reading:
+    if (frame_png or input_png) and not first:
         raise SonoEyeError("there is no frame to save")

@@ -139,6 +139,6 @@ class Actions:
         query = "SELECT images.* FROM exams JOIN images ON exam_id = exams.id WHERE study_uid = ''"
         for image in self.db.rows(query):
             with suppress(Exception), (self.db.objects / image["file"]).open("rb") as file:
-                if text(parse(file, pixels=False), "PatientID") == patient_id:
+                if text(parse(file), "PatientID") == patient_id:
                     found.append(image)
         return found

@@ -1,6 +1,7 @@
 import io
 import sys
 import zlib
+from types import SimpleNamespace
 
 import cv2
 import imagecodecs
@@ -11,7 +12,7 @@ from pydicom import dcmread, uid
 from pydicom.encaps import encapsulate
 
 from dicom_node import limits
-from dicom_node.reading import read_frames
+from dicom_node.reading import Reader
 from dicom_node.regions import region_item
 from sonoeye_runtime.box import Box
 from sonoeye_runtime.left_out import LeftOutError
@@ -26,6 +27,13 @@ def rgb(pixels):
 
 def gap(one, other):
     return np.abs(rgb(one).astype(int) - rgb(other)).mean()
+
+
+def read_frames(path):
+    frames = list((reader := Reader(path)).frames())
+    return SimpleNamespace(
+        frames=frames, total_frames=reader.total_frames, damaged=bool(reader.gap)
+    )
 
 
 def read(image, folder):
@@ -56,11 +64,13 @@ def test_every_scanner_file_decodes_as_dcmtk_renders_it(public_data):
 def test_a_long_cine_adds_under_100_mb(public_data):
     script = """if True:
         import pathlib, resource, sys
-        from dicom_node.reading import read_frames
+        from dicom_node.reading import Reader
         def peak():
             return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
         before = peak()
-        print(read_frames(pathlib.Path(sys.argv[1])).total_frames, peak() - before)"""
+        reader = Reader(pathlib.Path(sys.argv[1]))
+        sum(1 for _ in reader.frames())
+        print(reader.total_frames, peak() - before)"""
     cine = public_data / "scanners/ybr422_jpeg_cine_ge_voluson.dcm"
     frames, kilobytes = map(int, run(sys.executable, "-c", script, cine).stdout.split())
     assert frames == 87
@@ -149,11 +159,11 @@ def test_eight_bit_values_in_sixteen_bit_palette_entries_are_not_black(still, tm
 
 
 @pytest.mark.parametrize("stated", [1, 20, 35])
-def test_a_clip_gives_eight_of_the_frames_that_are_really_there(still, tmp_path, stated):
-    clip = with_pixels(still, np.stack([still.pixel_array] * 20))
+def test_a_clip_gives_each_distinct_frame_that_is_really_there(still, tmp_path, stated):
+    clip = with_pixels(still, np.stack([np.roll(still.pixel_array, n // 2, 0) for n in range(20)]))
     clip.NumberOfFrames = stated
     reading = read(clip, tmp_path)
-    assert [frame.number for frame in reading.frames] == [1, 4, 6, 9, 12, 15, 17, 20]
+    assert [frame.number for frame in reading.frames] == list(range(1, 20, 2))
     assert not reading.damaged
 
 
@@ -162,7 +172,10 @@ def test_a_corrupt_frame_costs_only_itself_and_tier_1(pipeline, tmp_path):
     pixels = grey(image.pixel_array)
     jpeg = imagecodecs.jpeg8_encode(pixels, 95)
     clip = encapsulated(
-        with_pixels(image, pixels), uid.JPEGBaseline8Bit, [jpeg, jpeg[:900], jpeg], 5
+        with_pixels(image, pixels),
+        uid.JPEGBaseline8Bit,
+        [jpeg, jpeg[:900], imagecodecs.jpeg8_encode(pixels[::-1].copy(), 95)],
+        5,
     )
     assert [frame.number for frame in read(clip, tmp_path).frames] == [1, 3]
     assert tiers(pipeline, tmp_path) == {"right": None}
@@ -179,7 +192,7 @@ def written_video(path, codec, pixels, count=12):
 @pytest.mark.parametrize(("name", "codec"), [("a.avi", "MJPG"), ("a.MP4", "mp4v")])
 def test_exported_clips_are_read(still, tmp_path, name, codec):
     reading = read_frames(written_video(tmp_path / name, codec, still.pixel_array))
-    assert (reading.total_frames, len(reading.frames), reading.damaged) == (12, 8, False)
+    assert (reading.total_frames, reading.damaged) == (12, False)
     assert gap(reading.frames[-1].pixels, still.pixel_array) < 4
 
 
@@ -226,11 +239,11 @@ def test_exported_pictures_are_read_and_cropped(still, tmp_path, name):
 
 
 def test_the_tissue_region_is_found_behind_a_trace_and_clamped(still, tmp_path):
-    trace, broken, tissue = (region_item(Box(30, 40, 9000, 400)) for _ in range(3))
+    trace, broken, tissue = (region_item(Box(30, 40, 9000, 590)) for _ in range(3))
     trace.RegionSpatialFormat, trace.RegionLocationMinY0 = 4, 0
     del broken.RegionLocationMaxX1
     still.SequenceOfUltrasoundRegions = [trace, broken, tissue]
-    assert read(still, tmp_path).frames[0].crop == Box(30, 40, still.Columns, 400)
+    assert read(still, tmp_path).frames[0].crop == Box(30, 40, still.Columns, 590)
 
 
 @pytest.mark.parametrize("claim", [{"Rows": 60_000, "Columns": 60_000}, {"NumberOfFrames": 10**6}])
@@ -241,9 +254,9 @@ def test_a_header_past_a_limit_is_refused(still, tmp_path, claim):
     assert refusal.value.reason == "too_large"
 
 
-def test_a_frame_larger_than_its_header_says_is_not_decoded(still, tmp_path):
+def test_a_frame_past_the_limit_is_not_decoded_whatever_its_header_says(still, tmp_path):
     huge = imagecodecs.jpeg8_encode(np.zeros((5000, 5000), np.uint8))
-    with pytest.raises(LeftOutError, match="cannot be decoded"):
+    with pytest.raises(LeftOutError, match="pixels in a frame"):
         read(encapsulated(still, uid.JPEGBaseline8Bit, [huge]), tmp_path)
 
 

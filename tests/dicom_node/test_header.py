@@ -100,14 +100,23 @@ def test_a_true_declaration_wins_over_the_senders_setting():
     ("attributes", "kind"),
     [
         ({"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": "OT"}, "scan"),
-        ({"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": "OP"}, "other"),
-        ({"SOPClassUID": uid.BasicTextSRStorage, "Modality": ""}, "other"),
+        ({"SOPClassUID": uid.SecondaryCaptureImageStorage, "Modality": "OP"}, "scan"),
+        ({"SOPClassUID": uid.OphthalmicPhotography8BitImageStorage, "Modality": "OP"}, "scan"),
+        ({"SOPClassUID": uid.EncapsulatedPDFStorage, "Modality": "DOC"}, "scan"),
+        ({"SOPClassUID": uid.CTImageStorage, "Modality": "CT"}, "other"),
+        ({"SOPClassUID": uid.CTImageStorage, "Modality": "US"}, "scan"),
         ({"SOPClassUID": "1.2.3.4"}, "scan"),
         ({"Manufacturer": "sonoeye-edge", "ManufacturerModelName": "SonoEye"}, "own result"),
     ],
 )
 def test_only_what_is_surely_something_else_is_not_a_scan(attributes, kind):
     assert header(**attributes).kind == kind
+
+
+def test_a_structured_report_holds_no_scan():
+    (image,) = exam(SOPClassUID=uid.BasicTextSRStorage, Modality="")
+    del image[0x0028_0000:]
+    assert read_header(io.BytesIO(as_bytes(image))).kind == "other"
 
 
 def test_a_file_that_ends_inside_its_study_uid_names_no_exam():

@@ -9,7 +9,7 @@ from PIL import Image
 from pydicom import dcmread
 
 from dicom_node.anonymous import anonymous_scan
-from dicom_node.reading import read_frames
+from dicom_node.reading import Reader
 from dicom_node.results.forms import Form
 from edge.assessment.pipeline import Pipeline
 from edge.settings import load_settings
@@ -88,7 +88,7 @@ def test_the_demonstration_bundle_assesses_none_of_the_real_files(pipeline, publ
 def test_marked_as_synthetic_no_other_organ_gets_a_tier(pipeline, public_data, tmp_path):
     images = [dcmread(path) for path in public_data.glob("scanners/*.dcm")]
     for path in public_data.glob("not-eyes/*"):
-        images.append(scan := anonymous_scan(read_frames(path).frames[0].pixels, synthetic=True))
+        images.append(scan := anonymous_scan(Reader(path).screen(1), synthetic=True))
         del scan.SequenceOfUltrasoundRegions
     assert len(images) == 43
     for number, image in enumerate(images):

@@ -8,7 +8,7 @@ from tests.support.scans import DETACHMENT, OIL, TUMOR
 from tests.support.verdicts import assessed, manifest, scan, unusable
 
 MILD, ASTEROID = "mild_vitreous_opacity", "asteroid_hyalosis"
-HARMLESS = (Reason.BLANK, Reason.AIR, Reason.DOPPLER, Reason.OTHER_OBJECT)
+HARMLESS = (Reason.BLANK, Reason.AIR, Reason.OTHER_OBJECT)
 DOUBTFUL = [reason for reason in Reason if reason not in HARMLESS]
 
 
