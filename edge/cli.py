@@ -10,6 +10,7 @@ import typer
 from edge.commands import (
     analyze,
     appliance,
+    backup,
     demo,
     exams,
     inspect,
@@ -33,7 +34,7 @@ app = typer.Typer(
 for command in (
     *(demo.demo, serve.serve, analyze.analyze, inspect.inspect),
     *(simulate.simulate, training.train, training.evaluate),
-    *(appliance.init, appliance.doctor, pull.pull),
+    *(appliance.init, appliance.doctor, pull.pull, backup.backup, backup.restore),
 ):
     app.command()(command)
 app.add_typer(model.app, name="model")
@@ -63,7 +64,7 @@ def main() -> None:
         _fail(str(error), error.exit_status)
     except OSError as error:
         _fail(str(error), 1)
-    except sqlite3.OperationalError as error:
+    except sqlite3.DatabaseError as error:
         _fail(f"the data folder's database cannot be used: {error}", 1)
     except ModuleNotFoundError as error:
         if error.name not in _TRAINING_MODULES:

@@ -11,9 +11,9 @@ import numpy as np
 from dicom_node.anonymous import anonymous_scan
 from dicom_node.header import Header
 from dicom_node.reading import Frame, Reading, read_frames
-from edge.store.database import Row, Store
-from edge.store.records import HEADER
-from sonoeye_runtime.left_out import LeftOutError, Reason
+from edge.store.database import Store
+from edge.store.reviews import ReviewedEye, reviewed_eyes
+from sonoeye_runtime.left_out import LeftOutError
 from sonoeye_runtime.preprocessing import grey
 from sonoeye_runtime.quality import fault_of
 
@@ -24,42 +24,34 @@ _MOST_OF_THE_SCREEN = 0.85
 _PAPER = 128
 """Grey levels. A B-scan is mostly darker."""
 
-# A patient goes by the opaque id of their first exam, so that later exports agree with this one.
-_REVIEWED = """
-    SELECT reviews.*, first_value(id) OVER patients AS patient
-    FROM exams LEFT JOIN reviews ON exams.id = exam_id
-    WINDOW patients AS (
-        PARTITION BY issuer, iif(patient_id = '', id, patient_id) ORDER BY received_at)"""
-
 
 def export_reviews(db: Store, folder: Path) -> tuple[int, int]:
     """How many frames were written, and how many were withheld because they may name a patient."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     rows, withheld = [], 0
-    for review in db.rows(f"SELECT * FROM ({_REVIEWED}) WHERE eye IS NOT NULL"):
-        for image, header, reading in _reviewed_images(db, review):
+    for eye in reviewed_eyes(db):
+        review = eye.review
+        for image, header, reading in _readings(eye):
             age = "" if header.age is None else int(min(header.age, _OLDEST))
-            labels = review["side"], age, review["findings"], "yes" if header.synthetic else "no"
+            labels = review.side, age, review.findings, "yes" if header.synthetic else "no"
             for frame in (f for f in reading.frames if not fault_of(f.pixels, f.crop)):
                 if not (reading.cropped_by_region or _is_cut_out(frame)):
                     withheld += 1
                     continue
-                name = f"{review['exam_id']}-{image}-{frame.number}.dcm"
+                name = f"{review.exam_id}-{image}-{frame.number}.dcm"
                 scan = anonymous_scan(frame.crop.cut(frame.pixels), synthetic=header.synthetic)
                 scan.save_as(folder / name, enforce_file_format=True)
-                rows.append([name, f"p-{review['patient']}", f"s-{review['exam_id']}", *labels])
+                rows.append([name, f"p-{eye.patient}", f"s-{review.exam_id}", *labels])
     with (folder / "labels.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([_COLUMNS, *rows])
     return len(rows), withheld
 
 
-def _reviewed_images(db: Store, review: Row) -> Iterator[tuple[int, Header, Reading]]:
-    query = "SELECT * FROM images WHERE exam_id = ? AND id <= ? AND is_scan AND file IS NOT NULL"
-    for image in db.rows(query, review["exam_id"], review["last_image"]):
-        header = HEADER.validate_json(image["header"])
-        if header.eye == review["eye"] and image["left_out"] != Reason.UNPLACED:
-            with suppress(LeftOutError):
-                yield image["id"], header, read_frames(db.objects / image["file"])
+def _readings(eye: ReviewedEye) -> Iterator[tuple[str, Header, Reading]]:
+    for image in eye.images:
+        assert image.path
+        with suppress(LeftOutError):
+            yield image.source, image.header, read_frames(image.path)
 
 
 def _is_cut_out(frame: Frame) -> bool:

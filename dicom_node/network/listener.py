@@ -5,34 +5,34 @@ import math
 import socket
 import threading
 import time
-import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import Enum
-from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
+from pydicom.uid import UID, UncompressedTransferSyntaxes
 from pynetdicom import AE, AllStoragePresentationContexts, build_context, evt, register_uid
 from pynetdicom.association import Association
 from pynetdicom.events import Event
+from pynetdicom.presentation import PresentationContext
 from pynetdicom.service_class import StorageServiceClass
 
 from dicom_node.accepted import RETIRED_CLASSES, SYNTAXES, ULTRASOUND_CLASSES
+from dicom_node.header import may_hold_scan
 from dicom_node.network.commitment import Commitment, read_commitment
 from dicom_node.network.peers import Destination, Sender, Tls
+from dicom_node.network.receiving import Caller, Receiver, StoreStatus, StoreStream
 from dicom_node.network.services import COMMITMENT, VERIFICATION
-from dicom_node.network.storing import StoreAnswer, StoreStatus, answer_stores, unfinished_object
 from dicom_node.network.transport import LONGEST_PDU, PDU_SECONDS, clean_title, harden
-from dicom_node.network.waiting import wait_for_events
-from sonoeye_runtime.errors import SonoEyeError
 
-MOST_ASSOCIATIONS = 64
+MAX_ASSOCIATIONS = 64
 REQUEST_SECONDS = 10
 """From connecting to asking for an association, the TLS handshake included."""
 IDLE_SECONDS = 3600
+_CLOSING_SECONDS = 1
 CROWDED_IDLE_SECONDS = 10
-"""At the limit of associations, one that has stored nothing for this long makes room."""
+"""At the limit of associations, one that has sent nothing for this long makes room."""
 
 _STORAGE = {*ULTRASOUND_CLASSES, *(c.abstract_syntax for c in AllStoragePresentationContexts)}
 
@@ -49,37 +49,14 @@ class Rejection(Enum):
     TOO_MANY_ASSOCIATIONS = 2, 3, 2
 
 
-class NoRoomError(SonoEyeError):
-    """The sender keeps its image, and is told why."""
-
-
-@dataclass(frozen=True)
-class Caller:
-    ae_title: str
-    address: str
-    character_set: str | None = None
-    association: str = field(default_factory=lambda: uuid.uuid4().hex)
-
-
-class Receiver(Protocol):
-    def store(self, data: bytes, caller: Caller) -> None:
-        """Returns once the object is on disk."""
-
-    def broke_off(self, beginning: bytes, caller: Caller) -> None:
-        """The association has ended in the middle of this object."""
-
-    def association_ended(self, caller: Caller) -> None: ...
-
-
 @dataclass
 class _Connection:
     peer: socket.socket
     active_at: float = field(default_factory=time.monotonic)
     associated: bool = False
-    caller: Caller | None = None
-    """Set once it is known to be a sender."""
     archive: Destination | None = None
     """Set when it may report on storage commitment."""
+    watcher: threading.Thread | None = None
 
 
 class Listener:
@@ -108,12 +85,14 @@ class Listener:
         handlers: list[Any] = [
             (evt.EVT_CONN_OPEN, self._opened),
             (evt.EVT_REQUESTED, self._requested),
+            (evt.EVT_DATA_RECV, self._note_activity),
+            (evt.EVT_C_STORE, lambda _: StoreStatus.NOT_AUTHORISED),  # until it is a sender
             (evt.EVT_N_EVENT_REPORT, self._commitment),
         ]
         server = self._ae.start_server((host, port), block=False, evt_handlers=handlers)
         assert server is not None
         assert server.socket is not None
-        server.socket.listen(4 * MOST_ASSOCIATIONS)  # the stock backlog is 5
+        server.socket.listen(4 * MAX_ASSOCIATIONS)  # the stock backlog is 5
         self._server = server
         return int(server.server_address[1])
 
@@ -131,16 +110,24 @@ class Listener:
             time.sleep(0.05)
         for connection in self._open():
             _hang_up(connection.peer)
+        for watcher in filter(None, (connection.watcher for connection in self._open())):
+            watcher.join(_CLOSING_SECONDS)
 
     def _open(self) -> list[_Connection]:
         with self._lock:
+            for association, connection in list(self._connections.items()):
+                reader = association.dul
+                if not connection.associated and reader.ident and not reader.is_alive():
+                    del self._connections[association]
             return list(self._connections.values())
+
+    def _note_activity(self, event: Event) -> None:
+        if connection := self._connections.get(event.assoc):
+            connection.active_at = max(connection.active_at, time.monotonic())
 
     def _opened(self, event: Event) -> None:
         association, address = event.assoc, event.assoc.requestor.address
         peer = harden(association, REQUEST_SECONDS)
-        # EVT_CONN_CLOSE does not come when a malformed message kills the thread that reads.
-        wait_for_events(association, ended=partial(self._closed, association))
         known = any(s.is_at(address) for s in self._senders) or self._archives_at(address)
         if self._senders and not known:
             log.warning("refused a connection from %s, which is no sender's address", address)
@@ -162,7 +149,7 @@ class Listener:
     def _make_room(self, *, associated: bool) -> bool:
         """Among associations, or among connections that have not yet asked for one."""
         others = [c for c in self._open() if c.associated == associated]
-        if len(others) < MOST_ASSOCIATIONS:
+        if len(others) < MAX_ASSOCIATIONS:
             return True
         idlest = min(others, key=lambda connection: connection.active_at)
         if associated and time.monotonic() - idlest.active_at < CROWDED_IDLE_SECONDS:
@@ -204,10 +191,16 @@ class Listener:
         connection.associated = True
         connection.peer.settimeout(PDU_SECONDS)
         connection.archive = archive
-        answer_stores(association, partial(self._store, connection))
         contexts = [build_context(VERIFICATION, list(SYNTAXES[:4]))]
+        caller = Caller(title, address, sender.character_set if sender else None)
+        stream = StoreStream(association, self._receiver, caller) if may_send else None
+        connection.watcher = threading.Thread(
+            target=self._close_when_ended, args=(association, caller, stream), daemon=True
+        )
+        connection.watcher.start()
         if may_send:
-            connection.caller = Caller(title, address, sender.character_set if sender else None)
+            for sop_class in _not_accepted(request.presentation_context_definition_list, title):
+                self._receiver.not_accepted(caller, sop_class)
             # Only what was asked for: pynetdicom copies every context for each association.
             asked = {c.abstract_syntax for c in request.presentation_context_definition_list}
             contexts += [build_context(uid, list(SYNTAXES)) for uid in asked & _STORAGE]
@@ -216,37 +209,43 @@ class Listener:
             reporting.scu_role, reporting.scp_role = False, True
         association.acceptor.supported_contexts = contexts
 
-    def _store(self, connection: _Connection, data: bytes) -> StoreAnswer:
-        if not (caller := connection.caller):
-            return StoreAnswer(StoreStatus.NOT_AUTHORISED)
-        connection.active_at = time.monotonic()
-        try:
-            self._receiver.store(data, caller)
-        except NoRoomError as error:
-            log.error("refused an image from %r: %s", caller.ae_title, error)
-            return StoreAnswer(StoreStatus.OUT_OF_RESOURCES, str(error))
-        except Exception:
-            log.exception("failed to store an image from %r", caller.ae_title)
-            return StoreAnswer(StoreStatus.CANNOT_UNDERSTAND)
-        return StoreAnswer(StoreStatus.SUCCESS)
-
     def _commitment(self, event: Event) -> tuple[int, None]:
         if not self._connections[event.assoc].archive:
             return StoreStatus.NOT_AUTHORISED, None
         self._committed(read_commitment(event))
         return StoreStatus.SUCCESS, None
 
-    def _closed(self, association: Association) -> None:
-        with self._lock:
-            connection = self._connections.pop(association, None)
-        if connection:
-            _hang_up(connection.peer)
-        if not (connection and connection.associated):
-            association.dul.to_user_queue.put(None)  # type: ignore[arg-type]  # ends its wait
-        elif connection.caller:
-            if beginning := unfinished_object(association):
-                self._receiver.broke_off(beginning, connection.caller)
-            self._receiver.association_ended(connection.caller)
+    def _close_when_ended(
+        self, association: Association, caller: Caller, stream: StoreStream | None
+    ) -> None:
+        """Waits for the association's threads: a malformed message ends them with no event."""
+        association.join()
+        _hang_up(self._connections[association].peer)
+        association.dul.join()
+        try:
+            if stream:
+                stream.close()
+                self._receiver.ended(caller, clean=association.is_released)
+        finally:
+            with self._lock:
+                del self._connections[association]
+
+
+def _not_accepted(proposed: Sequence[PresentationContext], title: str) -> set[UID]:
+    """Logs each refused context, and returns the classes whose pictures may now stay unsent.
+
+    A sender that also offers the class uncompressed has a syntax to fall back on.
+    """
+    refused, with_fallback = set(), set()
+    for context in proposed:
+        sop_class, syntaxes = UID(context.abstract_syntax or ""), context.transfer_syntax
+        if sop_class in _STORAGE and not set(syntaxes).intersection(SYNTAXES):
+            names = ", ".join(syntax.name for syntax in syntaxes)
+            log.warning("refused %s from %r in %s", sop_class.name, title, names)
+            refused.add(sop_class)
+        elif set(syntaxes).intersection(UncompressedTransferSyntaxes):
+            with_fallback.add(sop_class)
+    return set(filter(may_hold_scan, refused - with_fallback))
 
 
 def _hang_up(peer: socket.socket) -> None:

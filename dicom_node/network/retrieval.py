@@ -5,22 +5,20 @@ from dataclasses import dataclass
 from datetime import date
 
 from pydicom.dataset import Dataset
-from pynetdicom import build_context, build_role, evt
-from pynetdicom.events import Event
+from pynetdicom import build_context, build_role
 from pynetdicom.status import code_to_category
 
 from dicom_node.accepted import CAPTURE_CLASSES, STILL_SYNTAXES, SYNTAXES, ULTRASOUND_CLASSES
 from dicom_node.attributes import item, text
 from dicom_node.header import MODEL_NAME
-from dicom_node.network.listener import Caller, NoRoomError, Receiver
 from dicom_node.network.peers import Destination
+from dicom_node.network.receiving import Caller, Receiver, StoreStream
 from dicom_node.network.sending import UnreachableError, associated, contexts_for
 from dicom_node.network.services import (
     FIND,
     GET,
     MOVE,
 )
-from dicom_node.network.storing import StoreStatus
 
 
 @dataclass(frozen=True)
@@ -53,29 +51,21 @@ class Archive:
             for series in self._series(study):
                 list(_answers(association.send_c_move(series, self.calling, MOVE)))
 
-    def get(self, study: str, receiver: Receiver) -> None:
-        caller = Caller(self.peer.ae_title, self.peer.host or "")
-
-        def store(event: Event) -> int:
-            try:
-                receiver.store(event.encoded_dataset(), caller)
-            except NoRoomError:
-                return StoreStatus.OUT_OF_RESOURCES
-            return StoreStatus.SUCCESS
-
+    def get(self, study: str, receiver: Receiver, caller: Caller) -> None:
         # A context for each syntax, so that nothing is transcoded; an association holds 128.
         usual = (*ULTRASOUND_CLASSES, CAPTURE_CLASSES[0])
         contexts = [build_context(uid, syntax) for uid in usual for syntax in SYNTAXES]
         contexts += [build_context(uid, list(STILL_SYNTAXES)) for uid in CAPTURE_CLASSES[1:]]
         roles = [build_role(uid, scp_role=True) for uid in (*ULTRASOUND_CLASSES, *CAPTURE_CLASSES)]
         contexts += contexts_for([GET])
-        handlers = [(evt.EVT_C_STORE, store)]
-        with associated(
-            self.peer, self.calling, contexts, handlers, roles, needs=GET
-        ) as association:
-            for series in self._series(study):
-                list(_answers(association.send_c_get(series, GET)))
-        receiver.association_ended(caller)
+        with associated(self.peer, self.calling, contexts, roles=roles, needs=GET) as association:
+            stream = StoreStream(association, receiver, caller)
+            try:
+                for series in self._series(study):
+                    list(_answers(association.send_c_get(series, GET)))
+            finally:
+                association.release()
+                stream.close()
 
     def _series(self, study: str) -> list[Dataset]:
         keys = dict.fromkeys(("SeriesInstanceUID", "Modality", "SeriesDescription"), "")

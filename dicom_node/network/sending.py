@@ -2,7 +2,7 @@
 
 import socket
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -37,20 +37,21 @@ class UnreachableError(SonoEyeError):
     pass
 
 
-class Fate(Enum):
+class StoreOutcome(Enum):
     STORED = auto()
     TRY_AGAIN = auto()
     REFUSED = auto()
+    NOT_SENT = auto()
 
 
 @dataclass(frozen=True)
 class Answer:
-    fate: Fate
+    outcome: StoreOutcome
     reason: str = ""
 
 
 @dataclass(frozen=True)
-class Parcel:
+class OutgoingInstance:
     path: Path
     reference: Reference
 
@@ -109,30 +110,44 @@ def echo(destination: Destination, calling: str) -> None:
             raise UnreachableError("it does not answer C-ECHO")
 
 
-def send(destination: Destination, calling: str, parcels: Sequence[Parcel]) -> Iterator[Answer]:
-    """An answer for each parcel in turn, until the association breaks."""
-    classes = dict.fromkeys(parcel.reference.sop_class for parcel in parcels)
+def send(
+    destination: Destination,
+    calling: str,
+    instances: Sequence[OutgoingInstance],
+    is_wanted: Callable[[OutgoingInstance], bool] = lambda _: True,
+) -> Generator[Answer, None, None]:
+    """Yields an answer for each instance in turn, until the association breaks.
+
+    `is_wanted` is asked at the last moment before an instance goes.
+    """
+    classes = dict.fromkeys(instance.reference.sop_class for instance in instances)
     with associated(destination, calling, contexts_for(classes)) as association:
         agreed = {c.abstract_syntax: c.transfer_syntax[0] for c in association.accepted_contexts}
-        for parcel in parcels:
-            if not (syntax := agreed.get(UID(parcel.reference.sop_class))):
-                yield Answer(Fate.REFUSED, "it does not accept this kind of object")
-            elif association.is_established:
-                content = parcel.path if syntax == ExplicitVRLittleEndian else dcmread(parcel.path)
-                yield answer_to(association.send_c_store(content).get("Status"))
-            else:
+        for instance in instances:
+            if not (syntax := agreed.get(UID(instance.reference.sop_class))):
+                yield Answer(StoreOutcome.REFUSED, "it does not accept this kind of object")
+            elif not association.is_established:
                 return
+            elif not is_wanted(instance):
+                yield Answer(StoreOutcome.NOT_SENT)
+            else:
+                path = instance.path
+                content = path if syntax == ExplicitVRLittleEndian else dcmread(path)
+                yield answer_to(association.send_c_store(content).get("Status"))
 
 
 def answer_to(status: int | None) -> Answer:
     if status is None:
-        return Answer(Fate.TRY_AGAIN, "it broke off, or did not answer in time")
+        return Answer(StoreOutcome.TRY_AGAIN, "it broke off, or did not answer in time")
     # After a crash between its answer and our note of it, the archive already has the object.
     if code_to_category(status) in ("Success", "Warning") or status == _DUPLICATE:
-        return Answer(Fate.STORED)
+        return Answer(StoreOutcome.STORED)
     meaning = STORAGE_SERVICE_CLASS_STATUS.get(status, ("", "unknown failure"))[1]
     passing = status in _OUT_OF_RESOURCES or status in (_PROCESSING_FAILURE, _RESOURCE_LIMIT)
-    return Answer(Fate.TRY_AGAIN if passing else Fate.REFUSED, f"status 0x{status:04X}: {meaning}")
+    return Answer(
+        StoreOutcome.TRY_AGAIN if passing else StoreOutcome.REFUSED,
+        f"status 0x{status:04X}: {meaning}",
+    )
 
 
 def request_commitment(

@@ -1,13 +1,19 @@
 """Sends results to a DICOMweb destination by STOW-RS."""
 
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import httpx
 
 from dicom_node.network.peers import Destination
-from dicom_node.network.sending import Answer, Fate, Parcel, UnreachableError, answer_to
+from dicom_node.network.sending import (
+    Answer,
+    OutgoingInstance,
+    StoreOutcome,
+    UnreachableError,
+    answer_to,
+)
 
 _FAILED, _REASON = "00081198", "00081197"
 _IN_MID_REQUEST = (
@@ -43,18 +49,26 @@ def ping(destination: Destination) -> None:
         raise UnreachableError(f"HTTP {status}")
 
 
-def stow(destination: Destination, parcels: Sequence[Parcel]) -> Iterator[Answer]:
+def stow(
+    destination: Destination,
+    instances: Sequence[OutgoingInstance],
+    is_wanted: Callable[[OutgoingInstance], bool],
+) -> Generator[Answer, None, None]:
+    """Yields an answer for each instance in turn, as `send` does."""
     with _client(destination) as client:
-        for parcel in parcels:
+        for instance in instances:
+            if not is_wanted(instance):
+                yield Answer(StoreOutcome.NOT_SENT)
+                continue
             boundary = uuid.uuid4().hex
             opening = f"--{boundary}\r\nContent-Type: application/dicom\r\n\r\n".encode()
-            body = opening + parcel.path.read_bytes() + f"\r\n--{boundary}--\r\n".encode()
+            body = opening + instance.path.read_bytes() + f"\r\n--{boundary}--\r\n".encode()
             kind = f'multipart/related; type="application/dicom"; boundary={boundary}'
             try:
                 response = client.post("studies", content=body, headers={"Content-Type": kind})
             except _IN_MID_REQUEST as error:
                 # It may be this one object that the server cannot take: let the others go first.
-                yield Answer(Fate.TRY_AGAIN, type(error).__name__)
+                yield Answer(StoreOutcome.TRY_AGAIN, type(error).__name__)
                 return
             yield _answer(response)
 
@@ -65,5 +79,8 @@ def _answer(response: httpx.Response) -> Answer:
     status, kind = response.status_code, response.headers.get("Content-Type", "")
     # A login page also comes with 200.
     if status in (200, 202) and "html" not in kind:
-        return Answer(Fate.STORED)
-    return Answer(Fate.REFUSED if status in _ABOUT_THE_OBJECT else Fate.TRY_AGAIN, f"HTTP {status}")
+        return Answer(StoreOutcome.STORED)
+    return Answer(
+        StoreOutcome.REFUSED if status in _ABOUT_THE_OBJECT else StoreOutcome.TRY_AGAIN,
+        f"HTTP {status}",
+    )

@@ -3,6 +3,7 @@
 import logging
 import socket
 import time
+from collections.abc import Callable
 from typing import cast
 
 from pydicom.uid import UID
@@ -11,9 +12,10 @@ from pynetdicom.association import Association
 from pynetdicom.transport import AssociationSocket
 
 import dicom_node.attributes  # noqa: F401  (quiets pydicom)
-from dicom_node import limits
 
 LONGEST_PDU = 2**20
+_MAX_BYTES_IN_MEMORY = 64 * LONGEST_PDU
+"""Some scanners ignore the length that was agreed, and send an image as one PDU."""
 PDU_SECONDS = 60
 """A peer that trickles bytes must still finish each PDU in this time."""
 
@@ -32,37 +34,33 @@ def clean_title(title: str) -> str:
 
 
 class _BoundedSocket(AssociationSocket):
-    """The stock one reads 4 kB at a time, of any length, for ever."""
+    """Bounds each read in size and time. The stock one reads any length, 4 kB at a time."""
 
-    cut_short = b""
-    """What came of the last read, if the connection ended in the middle of it."""
+    on_read: Callable[[bytes], None] | None = None
 
     def recv(self, nr_bytes: int) -> bytearray:
         message = self.assoc.dimse.message
-        received = message.data_set.tell() if message and message.data_set else 0
-        # Some scanners ignore the length that was agreed, and send an image as one PDU.
-        if nr_bytes > 64 * LONGEST_PDU or received + nr_bytes > limits.OBJECT_BYTES:
+        held = message.data_set.tell() if message and message.data_set else 0
+        if held + nr_bytes > _MAX_BYTES_IN_MEMORY:
             raise OSError("past the size limit")
         peer, data = cast(socket.socket, self.socket), bytearray()
         deadline = time.monotonic() + PDU_SECONDS
-        try:
-            while (left := nr_bytes - len(data)) and (part := peer.recv(min(left, LONGEST_PDU))):
-                data += part
-                if time.monotonic() > deadline:
-                    raise TimeoutError
-        finally:
-            if 0 < len(data) < nr_bytes:
-                self.cut_short = bytes(data)
+        while (left := nr_bytes - len(data)) and (part := peer.recv(min(left, LONGEST_PDU))):
+            data += part
+            if self.on_read:
+                self.on_read(part)
+            if time.monotonic() > deadline:
+                raise TimeoutError
         return data
 
 
-def unfinished_pdu(association: Association) -> bytes:
-    """Its body, as far as it came. pynetdicom throws it away."""
-    return cast(_BoundedSocket, association.dul.socket).cut_short
+def watch_reads(association: Association, on_read: Callable[[bytes], None]) -> None:
+    """Shows `on_read` every byte that a hardened association reads from now on."""
+    cast(_BoundedSocket, association.dul.socket).on_read = on_read
 
 
 def harden(association: Association, timeout: float) -> socket.socket:
-    """To be called as a connection opens."""
+    """Bounds the reads of a connection that has just opened, and returns its socket."""
     wrapper = cast(AssociationSocket, association.dul.socket)
     wrapper.__class__ = _BoundedSocket
     peer = cast(socket.socket, wrapper.socket)

@@ -30,8 +30,9 @@ class Exam:
     """Without one, there is a result to show but none to file."""
     images: tuple[ExamImage, ...]
     """In order of arrival."""
+    time: datetime
     details: Mapping[str, str] = field(default_factory=dict)
-    time: datetime = field(default_factory=datetime.now)
+    revision_number: int = 1
     replaces: Revision | None = None
     predecessors: Mapping[Form, Reference] = field(default_factory=dict)
 

@@ -35,7 +35,7 @@ class Pipeline:
     def report(self, exam: Exam) -> Report:
         manifest = self.engine.bundle.manifest
         assessment = assess(exam.views, exam.age_group, manifest, self.engine.pool)
-        revision = Revision(exam.replaces.number + 1 if exam.replaces else 1, exam.time, assessment)
+        revision = Revision(exam.revision_number, exam.time, assessment)
         return Report(revision, manifest, self.words, exam.replaces, image_numbers(exam.headers))
 
     def conclude(self, exam: Exam, forms: Collection[Form]) -> Conclusion:

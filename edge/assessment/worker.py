@@ -5,25 +5,34 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from dicom_node.results.forms import Form
 from edge.assessment.exam import Conclusion, Exam
-from edge.assessment.yielding import yield_to_others
 from edge.service.logs import start_logging, where
 from edge.settings import Settings
 from engines.interface import EngineError
 from sonoeye_runtime.bundle import Bundle, open_bundle
 from sonoeye_runtime.errors import SonoEyeError
 from sonoeye_runtime.left_out import LeftOutError
+from sonoeye_runtime.report import Revision
 from sonoeye_runtime.scores import ScoredFrame, ScoredObject
+
+if TYPE_CHECKING:
+    from edge.assessment.pipeline import Pipeline
 
 _START_SECONDS = 1800
 """Building TensorRT engines can take minutes."""
+_NICENESS = 10
+"""Puts the worker behind the listener, for which a scanner waits."""
+_PROGRESS = "progress"
+
+Answer = TypeVar("Answer")
 
 
 class JobError(SonoEyeError):
@@ -64,30 +73,35 @@ class Worker:
             return cast(Serving, self.serving)
 
     def score(self, paths: Sequence[Path]) -> list[ScoredObject]:
-        return cast(list[ScoredObject], self._call("score", paths))
+        return self._run(partial(_score, paths))
+
+    def assess(self, exam: Exam) -> Revision:
+        return self._run(partial(_assess, exam))
 
     def conclude(self, exam: Exam, forms: Collection[Form]) -> Conclusion:
-        return cast(Conclusion, self._call("conclude", exam, forms))
+        return self._run(partial(_conclude, exam, forms))
 
     def preview(self, path: Path, frame: ScoredFrame | None, finding: str | None) -> bytes:
-        return cast(bytes, self._call("preview", path, frame, finding))
+        return self._run(partial(_preview, path, frame, finding))
 
     def stop(self) -> None:
         self._process.kill()
         self._process.join()
 
-    def _call(self, method: str, *arguments: object) -> Any:
+    def _run(self, job: "Callable[[_Workplace], Answer]") -> Answer:
         with self._lock:
             self.ready()
             try:
-                self._pipe.send((method, arguments))
+                self._pipe.send(job)
             except OSError:
                 raise JobError("the worker process had stopped") from None
-            return self._answer(self._timeout)
+            return cast(Answer, self._answer(self._timeout))
 
     def _answer(self, timeout: float) -> Any:
+        answer: object = _PROGRESS
         try:
-            answer = self._pipe.recv() if self._pipe.poll(timeout) else None
+            while answer == _PROGRESS:
+                answer = self._pipe.recv() if self._pipe.poll(timeout) else None
         except (EOFError, OSError):
             self._process.join(1)
             answer = JobError(f"the worker process died (status {self._process.exitcode})")
@@ -100,11 +114,36 @@ class Worker:
         return answer
 
 
+@dataclass(frozen=True)
+class _Workplace:
+    """What a job has to hand in the worker process."""
+
+    pipeline: "Pipeline"
+    on_progress: Callable[[], None]
+    """Restarts the time-out, so that a long clip is not taken for a hang."""
+
+
+def _score(paths: Sequence[Path], at: _Workplace) -> list[ScoredObject]:
+    return at.pipeline.score(paths, at.on_progress)
+
+
+def _assess(exam: Exam, at: _Workplace) -> Revision:
+    return at.pipeline.report(exam).revision
+
+
+def _conclude(exam: Exam, forms: Collection[Form], at: _Workplace) -> Conclusion:
+    return at.pipeline.conclude(exam, forms)
+
+
+def _preview(path: Path, frame: ScoredFrame | None, finding: str | None, at: _Workplace) -> bytes:
+    return at.pipeline.preview(path, frame, finding)
+
+
 def _work(pipe: Connection, settings: Settings, logs: bool) -> None:
     for stop in (signal.SIGINT, signal.SIGHUP):
         signal.signal(stop, signal.SIG_IGN)  # a terminal sends them to the whole group
     threading.Thread(target=_end_with_the_node, daemon=True).start()
-    yield_to_others()
+    os.nice(_NICENESS)
     if logs:
         start_logging()
     try:
@@ -117,9 +156,9 @@ def _work(pipe: Connection, settings: Settings, logs: bool) -> None:
         pipeline = Pipeline(engine, settings.reports.words())
         pipe.send(Serving(bundle, engine.name, engine.fallback, engine.image.most_rows))
         while True:
-            method, arguments = pipe.recv()
+            job = pipe.recv()
             try:
-                pipe.send(getattr(pipeline, method)(*arguments))
+                pipe.send(job(_Workplace(pipeline, partial(pipe.send, _PROGRESS))))
             except LeftOutError as error:
                 pipe.send(error)
     except (EOFError, BrokenPipeError):

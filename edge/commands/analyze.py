@@ -35,25 +35,25 @@ def analyze(
     """Assess DICOM files, pictures and clips."""
     from dicom_node.results.forms import DEFAULT_FORMS, Form
     from edge.assessment import outcome
-    from edge.intake.files import gather, scored_exam
+    from edge.assessment.resolver import Hold
+    from edge.intake.files import find_exams
 
     if unknown := set(form_names or ()) - set(Form):
         raise WrongCallError(f"there is no form {unknown.pop()}: choose from {', '.join(Form)}")
     forms = [Form(name) for name in form_names or DEFAULT_FORMS] if out else []
     pipeline, report = open_pipeline(config, model), None
-    for files in gather(paths):
-        exam = scored_exam(pipeline, files)
+    for found in find_exams(pipeline, paths):
+        exam, key = found.exam, found.exam.key
         report = pipeline.report(exam)
-        if out and (results := pipeline.results(exam, report, forms)):
-            _write(out / hashlib.sha256(repr(exam.key).encode()).hexdigest()[:12], results)
+        mixed = found.hold is Hold.MIXED_PEOPLE  # no one name could stand on its results
+        if out and not mixed and (results := pipeline.results(exam, report, forms)):
+            _write(out / hashlib.sha256(repr(key).encode()).hexdigest()[:12], results)
         if as_json:
-            print(json.dumps(outcome.as_json(exam.key, report)), flush=True)
+            print(json.dumps(outcome.as_json(key, report) | {"held": found.hold}), flush=True)
         else:
-            key = exam.key
-            title = (
-                f"Patient {key.patient_id}, study {key.study_uid}" if key else str(files[0].path)
-            )
-            show(title, *(f"  {line}" for line in outcome.as_lines(report)), "")
+            title = f"Patient {key.patient_id}, study {key.study_uid}" if key else None
+            lines = [f"Held: {found.hold}."] * bool(found.hold) + outcome.as_lines(report)
+            show(title or exam.images[0].source, *(f"  {line}" for line in lines), "")
     if report is None:
         raise SonoEyeError("there is no image to assess in those paths")
     phrases = ["simulated"] * report.manifest.simulated + ["short_disclaimer"]

@@ -40,7 +40,7 @@ def _as_json(exam: "StoredExam") -> dict[str, Any]:
     identity = {"patient_id": key and key.patient_id, "study_uid": key and key.study_uid}
     result = as_json(key, exam.report) if exam.report else identity
     revision = exam.report and exam.report.revision.number
-    progress = {"progress": exam.progress, "failure": exam.row["failure"] or None}
+    progress = {"progress": exam.progress, "failure": exam.failure or None, "held": exam.row.hold}
     return {"id": exam.id, "received": exam.received, "revision": revision} | progress | result
 
 
@@ -53,8 +53,8 @@ def list_exams(
 ) -> None:
     """The most urgent unread exams first, and then the newest."""
     for exam in _exams(config).page(search, 0, limit):
-        result = exam.report.headline if exam.report else exam.row["failure"]
-        line = f"{exam.id}  {exam.received}  {exam.row['patient_id']:<16}  {exam.progress:<10}"
+        result = exam.report.headline if exam.report else exam.failure
+        line = f"{exam.id}  {exam.received}  {exam.row.patient_id:<16}  {exam.progress:<10}"
         show(json.dumps(_as_json(exam)) if as_json else f"{line}  {result}")
 
 
@@ -65,18 +65,17 @@ def show_exam(exam_id: ExamId, as_json: Json = False, config: Config = None) -> 
     from edge.store.overview import moment
 
     exams = _exams(config)
-    exam, deliveries, trail = exams.one(exam_id), exams.deliveries(exam_id), exams.trail(exam_id)
+    exam, trail = exams.one(exam_id), exams.trail(exam_id)
     if as_json:
-        more = {"deliveries": list(map(dict, deliveries)), "audit": list(map(dict, trail))}
+        more = {"deliveries": list(map(vars, exam.deliveries)), "audit": list(map(vars, trail))}
         show(json.dumps(_as_json(exam) | more))
         return
-    show(f"{exam.name} ({exam.row['patient_id']}), study {exam.row['study_uid']}: {exam.progress}")
-    show(
-        *([exam.report.stamp, *as_lines(exam.report)] if exam.report else [exam.row["failure"]]), ""
-    )
+    show(f"{exam.name} ({exam.row.patient_id}), study {exam.row.study_uid}: {exam.progress}")
+    result = [exam.report.stamp, *as_lines(exam.report)] if exam.report else []
+    show(*filter(None, (exam.failure, exam.row.hold and f"Held: {exam.row.hold}.", *result)), "")
     line = "Revision {revision} to {destination}: {objects} {state} {reason}"
-    show(*(line.format(**delivery) for delivery in deliveries), "")
-    show(*(f"{moment(e['at'])}  {e['actor']}: {e['action']} {e['detail']}" for e in trail))
+    show(*(line.format(**vars(delivery)) for delivery in exam.deliveries), "")
+    show(*(f"{moment(e.at)}  {e.actor}: {e.action} {e.detail}" for e in trail))
 
 
 @app.command()
@@ -101,9 +100,15 @@ def reassess(exam_id: ExamId, config: Config = None) -> None:
 
 @app.command()
 def release(exam_id: ExamId, config: Config = None) -> None:
-    """Send results that were held because two patients share a study UID."""
+    """Send results that were held because they might be filed under another patient."""
     _actions(config).release(exam_id)
     show("Released")
+
+
+@app.command()
+def clear(exam_id: ExamId, config: Config = None) -> None:
+    """Declare that the images which an exam is missing hide nothing, and assess it without them."""
+    show(f"Gaps cleared: {_actions(config).clear(exam_id)}")
 
 
 @app.command()

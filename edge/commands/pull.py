@@ -20,14 +20,15 @@ def pull(
     source: Annotated[str | None, typer.Option(help="A destination; by default the first.")] = None,
     move: Annotated[bool, typer.Option("--move", help="Use C-MOVE in place of C-GET.")] = False,
     again: Annotated[bool, typer.Option("--again", help="Also those fetched before.")] = False,
+    report: Annotated[bool, typer.Option("--report", help="Send their results too.")] = False,
     config: Config = None,
 ) -> None:
     """Fetch ultrasound studies from the PACS for the node to assess, after any live exams."""
     from dicom_node.network.retrieval import Archive, Query
     from dicom_node.network.sending import UnreachableError
+    from edge.intake.pulling import fetch, is_fetched, recover_pulls
+    from edge.intake.receiver import Intake
     from edge.store.database import Store
-    from edge.store.intake import Intake
-    from edge.store.pulls import begin_pull, end_pull, is_fetched
     from sonoeye_training.progress import track
 
     settings = settings_from(config)
@@ -39,18 +40,14 @@ def pull(
         raise WrongCallError("the settings have no such destination with a host")
     db, archive = Store(settings.data_dir), Archive(peers[0], settings.listener.ae_title)
     studies, failures = archive.studies(query), 0
-    wanted = [study for study in studies if again or not is_fetched(db, study)]
+    wanted = [study for study in studies if again or not is_fetched(db, study, silent=not report)]
+    recover_pulls(intake := Intake(db, settings))
     for study in track(wanted, "Fetching"):
-        begin_pull(db, study)
-        whole = False
         try:
-            archive.move(study) if move else archive.get(study, Intake(db, settings))
-            whole = True
+            fetch(intake, archive, study, move=move, silent=not report)
         except UnreachableError as error:
             print(f"Study {study}: {error}", file=sys.stderr)
             failures += 1
-        finally:
-            end_pull(db, study, whole=whole)
     db.audit(None, peers[0].name, "pull", f"{len(wanted) - failures} studies")
     show(f"Studies found: {len(studies)}. Fetched now: {len(wanted) - failures}.")
     if failures:

@@ -1,6 +1,5 @@
 """The gauges of /metrics, read from the store and the node whenever they are asked for."""
 
-import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
@@ -23,25 +22,25 @@ class Gauges(Collector):
         serving = node.assessor.serving
         engine = {serving.engine: bool(serving.fallback)} if serving else {}
         yield _gauge("engine_fallback", "1 if `auto` could not use a GPU", "engine", engine)
-        free = {"data": shutil.disk_usage(db.folder).free}
+        free = {"data": db.free_bytes}
         yield _gauge("disk_free_bytes", "Free space", "folder", free)
 
         states, tiers = Counter[str](dict.fromkeys((*State, "held"), 0)), Counter[str]()
         for group in overview.exam_counts(db):
-            states["held" if group["held"] else group["state"]] += group["count"]
-            if group["state"] == State.REPORTED:
-                tiers[str(group["tier"] or "none")] += group["count"]
+            states["held" if group.held else group.state] += group.count
+            if group.state == State.REPORTED:
+                tiers[str(group.tier or "none")] += group.count
         yield _gauge("exams", "Stored exams; `collecting` is the assessor's queue", "state", states)
         yield _gauge("reported_exams", "Reported exams by Eye-RADS", "tier", tiers)
 
         owed = overview.undelivered(db)
         idle = dict.fromkeys((peer.name for peer in node.settings.destinations), 0)
         for column, meaning in _OF_A_DESTINATION.items():
-            values = idle | {name: row[column] for name, row in owed.items()}
+            values = idle | {name: getattr(row, column) for name, row in owed.items()}
             yield _gauge(f"outbox_{column}", meaning, "destination", values)
         senders = overview.senders_today(db)
         for column, meaning in _OF_A_SENDER.items():
-            values = {row["sender"]: row[column] for row in senders}
+            values = {name: getattr(day, column) for name, day in senders.items()}
             yield _gauge(f"sender_{column}", meaning, "sender", values)
 
 

@@ -14,12 +14,11 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from edge.console.guard import Guard
 from edge.console.monitoring import Gauges
-from edge.console.thumbnails import best_frame, thumbnails
+from edge.console.thumbnails import best_frame, has_picture, thumbnails
 from edge.service.node import Node
 from edge.store import overview
 from edge.store.actions import Actions
 from edge.store.database import Store
-from edge.store.records import scores_of
 from sonoeye_runtime.categories import FINDINGS, Eye
 from sonoeye_runtime.errors import SonoEyeError, WrongCallError
 from sonoeye_runtime.left_out import LeftOutError
@@ -33,7 +32,10 @@ class Site:
     def __init__(self, node: Node) -> None:
         self.node, self.guard = node, Guard(node.settings.console)
         # Its own connection, so that no page makes a scanner wait.
-        self.db, self.words = Store(node.settings.data_dir), node.settings.reports.words()
+        self.db, self.words = (
+            Store(node.settings.data_dir, node.db.now),
+            node.settings.reports.words(),
+        )
         self.exams = overview.Exams(self.db, self.words)
         self._templates = Environment(
             loader=PackageLoader("edge.console"), autoescape=True, undefined=StrictUndefined
@@ -91,28 +93,32 @@ def worklist(
 
 @router.get("/exams/{id}")
 def exam_page(site: Here, id: str) -> Response:
-    exam, images = site.exams.one(id), site.exams.images(id)
-    reviews = site.db.rows("SELECT * FROM reviews WHERE exam_id = ?", id)
+    exam, assessed = site.exams.one(id), overview.exam_as_assessed(site.db, id)
     return site.page(
         "exam",
         exam=exam,
-        thumbnails=thumbnails(images, exam.report),
-        last_image=max((image["id"] for image in images), default=0),
-        reviews={review["eye"]: review for review in reviews},
+        thumbnails=thumbnails(assessed, exam.report),
+        last_image=max((int(image.source) for image in assessed.images if image.path), default=0),
+        reviews={review.eye: review for review in site.exams.reviews(id)},
         revisions=site.exams.revisions(id),
-        deliveries=site.exams.deliveries(id),
         trail=site.exams.trail(id),
         findings=FINDINGS,
     )
 
 
 @router.get("/exams/{id}/images/{image}")
-def image(site: Here, id: str, image: int, finding: str = "", heat: bool = False) -> Response:
-    rows = [row for row in site.exams.images(id) if row["id"] == image and row["file"]]
-    # An image that killed the worker once must not be shown to it again by a page.
-    if not rows or not rows[0]["bundle"] or finding not in ("", *FINDINGS):
+def image(
+    site: Here, id: str, image: str, pane: int = 1, finding: str = "", heat: bool = False
+) -> Response:
+    views = [
+        (stored.path, view.scores)
+        for stored in overview.exam_as_assessed(site.db, id).images
+        for view in stored.views
+        if stored.path and (view.source, view.scores.pane) == (image, pane)
+    ]
+    if not views or not has_picture(views[0][1]) or finding not in ("", *FINDINGS):
         raise HTTPException(404)
-    path, frame = site.db.objects / rows[0]["file"], best_frame(scores_of(rows[0]), finding)
+    path, frame = views[0][0], best_frame(views[0][1], finding)
     try:
         png = site.node.assessor.worker.preview(path, frame, finding if heat else None)
     except LeftOutError:
@@ -158,7 +164,7 @@ def status(site: Here) -> Response:
         settings=site.node.settings,
         disk=shutil.disk_usage(db.folder),
         counts=overview.exam_counts(db),
-        senders={row["sender"]: row for row in overview.senders_today(db)},
+        senders=overview.senders_today(db),
         owed=overview.undelivered(db),
         agreement=overview.agreement(db),
     )

@@ -1,22 +1,25 @@
-"""How an exam's page shows each of its images."""
+"""How an exam's page shows each of its views."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 
-from edge.store.database import Row
-from edge.store.records import HEADER, scores_of
+from edge.assessment.exam import Exam
 from sonoeye_runtime.categories import Eye
 from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.report import Report
 from sonoeye_runtime.scores import ScoredFrame, Scores
 
 _SHOWS_IT = 0.1
-_HAS_NO_PICTURE = (Reason.UNREADABLE, Reason.TOO_LARGE, Reason.OTHER_OBJECT, Reason.GONE)
+# An image that killed the worker once is among these, and must not be shown to it again.
+_HAS_NO_PICTURE = (
+    *(Reason.UNREADABLE, Reason.TOO_LARGE, Reason.OTHER_OBJECT, Reason.GONE, Reason.UNFINISHED),
+)
 
 
 @dataclass(frozen=True)
 class Thumbnail:
-    id: int
+    source: str
+    pane: int
     number: int | None
     drawable: bool
     finding: str
@@ -24,22 +27,31 @@ class Thumbnail:
     left_out: Reason | None
 
 
-def thumbnails(images: list[Row], report: Report | None) -> dict[Eye, list[Thumbnail]]:
+def thumbnails(exam: Exam, report: Report | None) -> dict[Eye, list[Thumbnail]]:
     eyes = {eye.eye: eye for eye in report.assessment.eyes} if report else {}
     by_eye = defaultdict(list)
-    for image in (image for image in images if image["is_scan"]):
-        header, scores = HEADER.validate_json(image["header"]), scores_of(image)
-        eye = eyes.get(header.eye)
+    for image, view in ((i, view) for i in exam.images for view in i.views):
+        scores, eye = view.scores, eyes.get(view.eye)
+        if scores.left_out is Reason.OTHER_OBJECT:
+            continue
         named = [finding.id for finding in eye.findings + eye.possible] if eye else []
         shown = ((frame.probability(name), name) for frame in scores.frames for name in named)
         strength, finding = max(shown, default=(0.0, ""))
-        drawable = (
-            bool(image["file"] and image["bundle"]) and scores.left_out not in _HAS_NO_PICTURE
+        by_eye[view.eye].append(
+            Thumbnail(
+                image.source,
+                scores.pane,
+                image.header.number,
+                bool(image.path) and has_picture(scores),
+                finding if strength >= _SHOWS_IT else "",
+                scores.left_out,
+            )
         )
-        reason = scores.left_out or (None if image["file"] else Reason.GONE)
-        finding = finding if strength >= _SHOWS_IT else ""
-        by_eye[header.eye].append(Thumbnail(image["id"], header.number, drawable, finding, reason))
     return by_eye
+
+
+def has_picture(scores: Scores) -> bool:
+    return scores.left_out not in _HAS_NO_PICTURE
 
 
 def best_frame(scores: Scores, finding: str) -> ScoredFrame | None:

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Generator
 from contextlib import closing
 
@@ -12,18 +11,19 @@ from dicom_node.network.commitment import Commitment
 from dicom_node.network.peers import Destination
 from dicom_node.network.sending import (
     Answer,
-    Fate,
-    Parcel,
+    OutgoingInstance,
+    StoreOutcome,
     UnreachableError,
     request_commitment,
     send,
 )
 from edge.service.metrics import Metrics
-from edge.store.database import Row, Store
+from edge.store.database import Store
 from edge.store.deliveries import Deliveries, backoff
-from edge.store.records import reference_of
+from edge.store.records import OwedResult
 
-_MOST_PER_ASSOCIATION = 40
+_MAX_PER_ASSOCIATION = 40
+_NOW = 0.0
 
 log = logging.getLogger(__name__)
 
@@ -40,17 +40,28 @@ class Outbox:
         self._deliveries.retry_now()
 
     def step(self) -> float | None:
-        if time.time() < self._resting_until and not self._deliveries.asked_for_again():
+        """Sends what is due and still stands, and returns when there is more."""
+        deliveries, now = self._deliveries, self._db.now
+        if self._db.fault:
+            return None
+        if now() < self._resting_until and not deliveries.asked_for_again():
             return self._resting_until
-        if not (results := self._deliveries.due(_MOST_PER_ASSOCIATION)):
-            return self._deliveries.next_due()
+        if not (results := deliveries.due(_MAX_PER_ASSOCIATION)):
+            return deliveries.next_due()
+        if lost := [result for result in results if not self._instance(result).path.exists()]:
+            deliveries.parked(
+                lost[0], "its file is missing from the data folder: reassess the exam"
+            )
+            return _NOW
+        if not deliveries.may_send(results[0], sending=False):
+            return _NOW
         try:
             with self._metrics.stage("deliver").time():
                 self._deliver(results)
         except UnreachableError as error:
             self._failures += 1
-            self._resting_until = time.time() + backoff(self._failures)
-            self._deliveries.unreachable(str(error))
+            self._resting_until = now() + backoff(self._failures)
+            deliveries.unreachable(str(error))
             log.warning("%s cannot be reached: %s", self._peer.name, error)
         else:
             self._failures, self._resting_until = 0, 0.0
@@ -60,29 +71,22 @@ class Outbox:
         if self._deliveries.committed(commitment):
             self._settled.set()
 
-    def _deliver(self, results: list[Row]) -> None:
+    def _deliver(self, results: list[OwedResult]) -> None:
         deliveries, peer = self._deliveries, self._peer
         transaction, stored, answered = generate_uid(None), [], 0
-        if lost := [r for r in results if not (self._db.objects / r["file"]).exists()]:
-            deliveries.parked(
-                lost[0], "its file is missing from the data folder: reassess the exam"
-            )
-            return
         with closing(self._send(results)) as answers:
             for result, answer in zip(results, answers, strict=False):
                 answered += 1
-                if answer.fate is Fate.STORED and peer.commitment:
+                if answer.outcome is StoreOutcome.STORED and peer.commitment:
                     deliveries.uncommitted(result, transaction)
-                    stored.append(reference_of(result))
-                elif answer.fate is Fate.STORED:
+                    stored.append(result.reference)
+                elif answer.outcome is StoreOutcome.STORED:
                     deliveries.delivered(result)
-                else:
-                    refused = answer.fate is Fate.REFUSED
+                elif answer.outcome is not StoreOutcome.NOT_SENT:
+                    refused = answer.outcome is StoreOutcome.REFUSED
                     (deliveries.parked if refused else deliveries.postponed)(result, answer.reason)
-                    about = {"exam": result["exam_id"]}
-                    log.warning(
-                        "%s did not take a result: %s", peer.name, answer.reason, extra=about
-                    )
+                    message = "%s did not take a result: %s"
+                    log.warning(message, peer.name, answer.reason, extra={"exam": result.exam_id})
         if not answered:
             raise UnreachableError("it broke off")
         if stored:
@@ -91,11 +95,17 @@ class Outbox:
                 peer, self._calling, transaction, stored, self.committed, self._settled
             )
 
-    def _send(self, results: list[Row]) -> Generator[Answer, None, None]:
-        parcels = [Parcel(self._db.objects / r["file"], reference_of(r)) for r in results]
+    def _instance(self, result: OwedResult) -> OutgoingInstance:
+        return OutgoingInstance(self._db.objects.path(result.content or ""), result.reference)
+
+    def _send(self, results: list[OwedResult]) -> Generator[Answer, None, None]:
+        instances = {self._instance(result): result for result in results}
+
+        def still_stands(instance: OutgoingInstance) -> bool:
+            return self._deliveries.may_send(instances[instance], sending=True)
+
         if self._peer.url:
             from dicom_node.network.stow import stow
 
-            yield from stow(self._peer, parcels)
-        else:
-            yield from send(self._peer, self._calling, parcels)
+            return stow(self._peer, list(instances), still_stands)
+        return send(self._peer, self._calling, list(instances), still_stands)

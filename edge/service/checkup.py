@@ -13,9 +13,9 @@ from cryptography import x509
 from dicom_node.network.peers import Destination, Tls
 from dicom_node.network.sending import echo
 from dicom_node.network.stow import ping
+from edge.intake.receiver import Intake
 from edge.settings import Settings, is_loopback
-from edge.store.database import Store, StoreError
-from edge.store.intake import Intake
+from edge.store.database import HOW_TO_RECOVER, Store, StoreError, lock_folder
 from edge.store.overview import undelivered
 from engines.selection import open_engine
 from sonoeye_runtime.bundle import open_bundle
@@ -71,11 +71,17 @@ def _wording(settings: Settings) -> Verdict:
 
 
 def _data_folder(settings: Settings) -> Verdict:
-    db = Store(settings.data_dir)
+    try:
+        db = Store(settings.data_dir)
+    except StoreError as error:  # it says how to mend it
+        return Level.FAULT, str(error)
     if not Intake(db, settings).has_room:
         return Level.FAULT, "its disk is below least_free_mb: free some space, or lower keep_days"
-    if (damage := db.value("PRAGMA quick_check")) != "ok":
-        return Level.FAULT, f"the database is damaged ({damage}): restore it, or use a new folder"
+    db.check_integrity()
+    if db.fault:
+        return Level.FAULT, f"{db.fault}. {HOW_TO_RECOVER}"
+    if db.objects.fault:
+        return Level.FAULT, f"{db.objects.fault}: put it back, or restore a backup"
     if gone := undelivered(db).keys() - {peer.name for peer in settings.destinations}:
         advice = "put it back, or `exams resend` those exams"
         return Level.FAULT, f"results wait for {gone.pop()}, which is not in the settings: {advice}"
@@ -83,13 +89,10 @@ def _data_folder(settings: Settings) -> Verdict:
 
 
 def _ports(settings: Settings) -> Verdict:
-    db = Store(settings.data_dir)
     try:
-        db.claim()
+        lock_folder(settings.data_dir, "").close()
     except StoreError:
         return Level.OK, "in use by the running node"
-    finally:
-        db.close()
     for part in (settings.listener, settings.console):
         family = socket.AF_INET6 if ":" in part.host else socket.AF_INET
         socket.create_server((part.host, part.port), family=family).close()

@@ -11,15 +11,18 @@ from datetime import UTC, datetime
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from dicom_node.network.commitment import Commitment
-from dicom_node.network.listener import Caller, Listener
+from dicom_node.network.listener import Listener
 from edge.assessment.assessor import Assessor
 from edge.assessment.worker import Serving
 from edge.delivery.outbox import Outbox
+from edge.intake.facts import Route
+from edge.intake.pulling import recover_pulls
+from edge.intake.receiver import Intake
 from edge.service.metrics import Metrics
 from edge.service.runner import Runner
 from edge.settings import Settings
-from edge.store.database import Store
-from edge.store.intake import Intake
+from edge.store.database import HOW_TO_RECOVER, Clock, Store
+from edge.store.queue import shorten_waits
 from edge.store.retention import sweep
 
 _DRAIN_SECONDS = 10
@@ -36,30 +39,33 @@ class Check:
 
 
 class Node:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, clock: Clock = time.time) -> None:
         self.settings, self.port = settings, 0
-        self.db = db = Store(settings.data_dir)
+        self.db = db = Store(settings.data_dir, clock)
         db.claim()
         self.metrics, self._stopping = Metrics(), threading.Event()
         self._timers = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         self.assessor = Assessor(db, settings, self.metrics, self._wake_outboxes)
-        self._assessing = Runner("assessor", self.assessor.step, self._timers)
-        self._intake = Intake(db, settings, self._assessing.wake)
+        self._assessing = Runner("assessor", self.assessor.step, self._timers, clock)
+        self.intake = Intake(
+            db, settings, self._assessing.wake, self.metrics.stage("store").observe
+        )
         title, peers = settings.listener.ae_title, settings.destinations
         self._outboxes = [Outbox(db, peer, title, self.metrics) for peer in peers]
         self._delivering = [
-            Runner(f"outbox {peer.name}", outbox.step, self._timers)
+            Runner(f"outbox {peer.name}", outbox.step, self._timers, clock)
             for peer, outbox in zip(peers, self._outboxes, strict=True)
         ]
         archives = [peer for peer in peers if peer.commitment]
         self._listener = Listener(
-            self, title, settings.senders, settings.listener.tls, archives, self._committed
+            self.intake, title, settings.senders, settings.listener.tls, archives, self._committed
         )
 
     def listen(self) -> None:
         """Images are safe from here on, even while the engine is still loading."""
         listener = self.settings.listener
-        self._rebuild_timers()  # an association that was open at a crash will never end
+        self.intake.recover(Route.ASSOCIATION)
+        self._rebuild_timers()
         self.port = self._listener.start(listener.host, listener.port)
         log.info("listening on %s:%d as %s", listener.host, self.port, listener.ae_title)
 
@@ -67,7 +73,8 @@ class Node:
         """Raises `EngineError` if the engine cannot start."""
         self._announce(self.assessor.worker.ready())
         self._timers.start()
-        threading.Thread(target=self._tick, name="tick", daemon=True).start()
+        for watch in (self._tick, self._watch_the_database):
+            threading.Thread(target=watch, daemon=True).start()
         for runner in (self._assessing, *self._delivering):
             runner.start()
 
@@ -92,23 +99,15 @@ class Node:
         log.info("stopped")
 
     def health(self) -> dict[str, Check]:
-        serving, room = self.assessor.serving, self._intake.has_room
+        serving, room = self.assessor.serving, self.intake.has_room
         engine = serving and ": ".join(filter(None, (serving.engine, serving.fallback)))
+        fault = self.db.fault or self.db.objects.fault
         return {
             "listener": Check(self._listener.listening, f"port {self.port}"),
             "engine": Check(bool(serving), engine or self.assessor.fault or "starting"),
+            "store": Check(not fault, f"{fault}: refusing images" if fault else "sound"),
             "disk": Check(room, "above the floor" if room else "below the floor: refusing images"),
         }
-
-    def store(self, data: bytes, caller: Caller) -> None:
-        with self.metrics.stage("store").time():
-            self._intake.store(data, caller)
-
-    def broke_off(self, beginning: bytes, caller: Caller) -> None:
-        self._intake.broke_off(beginning, caller)
-
-    def association_ended(self, caller: Caller) -> None:
-        self._intake.association_ended(caller)
 
     def wake(self) -> None:
         self._assessing.wake()
@@ -123,17 +122,30 @@ class Node:
             outbox.committed(commitment)
 
     def _tick(self) -> None:
-        """Commands such as `exams resend` write to the store from another process.
+        """Wakes the runners every second, since commands such as `exams resend` write to the store.
 
         The scheduler cannot do this: it goes by the wall clock, which may be set back.
         """
-        before = time.time()
+        before = self.db.now()
         while not self._stopping.wait(_TICK_SECONDS):
-            if time.time() < before:
+            if self.db.now() < before:
                 log.warning("the clock has been set back")
                 self._rebuild_timers()
-            before = time.time()
+            before = self.db.now()
+            with suppress(sqlite3.Error, OSError):  # `health` says what is wrong
+                recover_pulls(self.intake)
             self.wake()
+
+    def _watch_the_database(self) -> None:
+        """Checks it whole again and again, with a hundredth of one core."""
+        seconds, logged = 0.0, ""
+        while not self._stopping.wait(max(_TICK_SECONDS, 100 * seconds)):
+            started = time.thread_time()
+            self.db.check_integrity()
+            seconds = time.thread_time() - started
+            if (fault := self.db.fault) and fault != logged:
+                log.error("%s, so images are refused. %s", fault, HOW_TO_RECOVER)
+            logged = fault
 
     def _rebuild_timers(self) -> None:
         """No wait in the store may be longer than it would be if it began now."""
@@ -141,15 +153,12 @@ class Node:
             lambda: sweep(self.db, self.settings.storage.keep_days, self._stopping.is_set),
             "interval",
             seconds=_SWEEP_SECONDS,
-            next_run_time=datetime.now(UTC),
+            next_run_time=datetime.fromtimestamp(self.db.now(), UTC),
             id="sweep",
             replace_existing=True,
         )
         with suppress(sqlite3.OperationalError):  # on a full disk, only the sweep can help
-            self.db.rows(
-                "UPDATE exams SET due_at = ?1 WHERE state = 'collecting' AND due_at > ?1",
-                time.time() + self.settings.listener.quiet_seconds,
-            )
+            shorten_waits(self.db)
             for outbox in self._outboxes:
                 outbox.retry_now()
 
@@ -157,5 +166,5 @@ class Node:
         manifest = serving.bundle.manifest
         what = f"{manifest.name} {manifest.version} ({manifest.kind}) on {serving.engine}"
         entry = None, "node", "serving", f"{what}, {serving.bundle.checksum[:12]}"
-        self.db.insist(entry, lambda: self.db.audit(*entry))
+        self.db.write_or_defer(lambda: self.db.audit(*entry))
         log.info("serving %s", what)

@@ -2,11 +2,12 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
 from apscheduler.schedulers.base import BaseScheduler
+
+from edge.store.database import Clock
 
 _FIRST_REST, _LONGEST_REST = 1, 30
 """Seconds after an error, which double."""
@@ -15,9 +16,11 @@ log = logging.getLogger(__name__)
 
 
 class Runner:
-    def __init__(self, name: str, step: Callable[[], float | None], timers: BaseScheduler) -> None:
+    def __init__(
+        self, name: str, step: Callable[[], float | None], timers: BaseScheduler, clock: Clock
+    ) -> None:
         """`step` returns when it next has work, or None."""
-        self.name, self._step, self._timers = name, step, timers
+        self.name, self._step, self._timers, self._clock = name, step, timers, clock
         self._woken, self._stopping = threading.Event(), threading.Event()
         self._alarm: float | None = None
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
@@ -48,7 +51,7 @@ class Runner:
                 rest = min(2 * rest, _LONGEST_REST)
                 continue
             rest = _FIRST_REST
-            if due is not None and due <= time.time():
+            if due is not None and due <= self._clock():
                 continue
             if stopping:
                 return

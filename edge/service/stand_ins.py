@@ -3,7 +3,7 @@
 import io
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -11,9 +11,10 @@ from PIL import Image
 from pydicom import dcmread
 from pydicom.dataset import Dataset
 
-from dicom_node.network.listener import Caller, Listener
+from dicom_node.network.listener import Listener
 from dicom_node.network.peers import Destination
-from dicom_node.network.sending import Fate, Parcel, send
+from dicom_node.network.receiving import Caller, Offer
+from dicom_node.network.sending import OutgoingInstance, StoreOutcome, send
 from dicom_node.results.forms import DEFAULT_FORMS, Form, Reference
 from edge.service.node import Node
 from edge.settings import Console, Listening, Settings, Storage
@@ -22,6 +23,20 @@ from sonoeye_runtime.errors import SonoEyeError
 
 _HOST, _PATIENCE = "127.0.0.1", 120
 _IMPRESSION = "121073"
+
+
+class _InMemory(bytearray):
+    def __init__(self, keep: Callable[[bytes], None]) -> None:
+        self._keep = keep
+
+    def write(self, data: bytes | memoryview) -> None:
+        self.extend(data)
+
+    def finish(self) -> None:
+        self._keep(bytes(self))
+
+    def abandon(self) -> None:
+        self.clear()
 
 
 class StandInPacs:
@@ -38,7 +53,16 @@ class StandInPacs:
     def __exit__(self, *_: object) -> None:
         self._listener.stop(0)
 
-    def store(self, data: bytes, caller: Caller) -> None:
+    def begin(self, caller: Caller, offer: Offer) -> "_InMemory":
+        return _InMemory(self._keep)
+
+    def not_accepted(self, caller: Caller, sop_class: str) -> None:
+        """The node's results are all of classes and syntaxes that it accepts."""
+
+    def ended(self, caller: Caller, *, clean: bool) -> None:
+        """Each object stands alone."""
+
+    def _keep(self, data: bytes) -> None:
         result = dcmread(io.BytesIO(data))
         (folder := self._folder / Path(result.PatientID).name).mkdir(parents=True, exist_ok=True)
         if result.Modality == "SR":
@@ -60,12 +84,6 @@ class StandInPacs:
             )
             Image.fromarray(result.pixel_array).save(folder / f"{name}.png", compress_level=1)
         (folder / f"{name}.dcm").write_bytes(data)
-
-    def broke_off(self, beginning: bytes, caller: Caller) -> None:
-        pass
-
-    def association_ended(self, caller: Caller) -> None:
-        pass
 
     def impression_of(self, patient_id: str) -> list[str]:
         return self._impressions.get(patient_id, [])
@@ -89,13 +107,13 @@ def play_scanner(images: Sequence[Dataset], node: Node) -> None:
     """Returns when the node has nothing left to do."""
     peer = Destination(name="node", ae_title="SONOEYE", host=_HOST, port=node.port)
     with tempfile.TemporaryDirectory() as folder:
-        parcels = []
+        instances = []
         for image in images:
             image.save_as(path := Path(folder, image.SOPInstanceUID), enforce_file_format=True)
             uids = image.SeriesInstanceUID, image.SOPClassUID, image.SOPInstanceUID
-            parcels.append(Parcel(path, Reference(*uids)))
-        for answer in send(peer, "BSCAN1", parcels):
-            if answer.fate is not Fate.STORED:
+            instances.append(OutgoingInstance(path, Reference(*uids)))
+        for answer in send(peer, "BSCAN1", instances):
+            if answer.outcome is not StoreOutcome.STORED:
                 raise SonoEyeError(f"the node refused an image: {answer.reason}")
     deadline = time.monotonic() + _PATIENCE
     while backlog(node.db):

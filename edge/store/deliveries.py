@@ -1,36 +1,42 @@
 """The outbox's rows: what each destination is still owed."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dicom_node.network.commitment import Commitment
-from edge.store.database import Row, Store
+from edge.store.database import Store
+from edge.store.exams import reopen
+from edge.store.lifecycle import State
+from edge.store.records import DeliveryState, ExamRow, OwedResult
+from edge.store.resolving import resolve_exam
 
 RESENT = "the operator asked for it again"
 LONGEST_BACKOFF = 300
 COMMITMENT_SECONDS = 600
 """Without an answer in this time, the result is sent and the question asked again."""
+_RECHECK_SECONDS = 0.5
 
-_OWED = """FROM deliveries INDEXED BY outbox
-           JOIN results ON results.id = result_id JOIN exams ON exams.id = exam_id
-           WHERE destination = ? AND deliveries.state != 'delivered'
-           AND deliveries.state != 'parked' AND NOT held"""
+UNDELIVERED = "deliveries.state NOT IN ('delivered', 'superseded')"
+_OWED = f"""FROM deliveries INDEXED BY outbox JOIN results ON results.id = result_id
+            JOIN revisions ON revisions.id = revision_id JOIN exams ON exams.id = exam_id
+            WHERE destination = ? AND {UNDELIVERED} AND deliveries.state != 'parked'
+            AND hold IS NULL AND exams.outcome IS NOT NULL"""
+_RESULTS = f"SELECT results.*, exam_id, number, revisions.basis, deliveries.tries {_OWED}"
 
 
 def backoff(failures: int) -> float:
     return float(min(2 ** min(failures - 1, 16), LONGEST_BACKOFF))
 
 
-def recall(db: Store, exam: str) -> None:
-    """What is still unsent rests on another exam's image. A new revision goes in its place."""
-    if db.rows(
-        """DELETE FROM deliveries WHERE state != 'delivered'
-           AND result_id IN (SELECT id FROM results WHERE exam_id = ?) RETURNING 1""",
-        exam,
-    ):
-        db.rows("UPDATE exams SET forced = 1 WHERE id = ?", exam)
-        db.audit(exam, "node", "recalled", "unsent results, since an image has moved")
+def is_current(db: Store, exam: ExamRow, basis: str | None) -> bool:
+    """Whether a revision with this basis says what the ledger now holds, and may leave."""
+    resolution = resolve_exam(db, exam)
+    if resolution.hold:
+        return False
+    if basis is None:  # from an older format: it stands until anything happens to its exam
+        arriving = any(gap.open_since is not None for gap in resolution.gaps)
+        return exam.state is State.REPORTED and not arriving
+    return basis == resolution.basis
 
 
 @dataclass(frozen=True)
@@ -39,25 +45,40 @@ class Deliveries:
     destination: str
 
     def retry_now(self) -> None:
-        query = "UPDATE deliveries SET next_at = 0 WHERE destination = ? AND state != 'delivered'"
+        query = f"UPDATE deliveries SET next_at = 0 WHERE destination = ? AND {UNDELIVERED}"
         self.db.rows(query, self.destination)
 
-    def due(self, most: int) -> list[Row]:
-        """Live exams first. A revision waits for its predecessor, lest the older arrive last."""
-        return self.db.rows(
-            f"""SELECT results.*, deliveries.tries {_OWED} AND next_at <= ? AND NOT EXISTS (
-                    SELECT 1 FROM results AS older
-                    JOIN deliveries AS its ON its.result_id = older.id AND its.destination = ?
-                    WHERE older.exam_id = exams.id AND older.revision < results.revision
-                    AND older.form = results.form AND its.state = 'waiting')
-                ORDER BY pulled, result_id LIMIT ?""",
-            *(self.destination, time.time(), self.destination, most),
-        )
+    def due(self, count: int) -> list[OwedResult]:
+        """Live exams first."""
+        query = f"{_RESULTS} AND next_at <= ? ORDER BY pulled, result_id LIMIT ?"
+        return self.db.records(OwedResult, query, self.destination, self.db.now(), count)
 
     def next_due(self) -> float | None:
-        query = f"SELECT min(next_at) {_OWED} AND next_at > ?"
-        due: float | None = self.db.value(query, self.destination, time.time())
+        due: float | None = self.db.value(f"SELECT min(next_at) {_OWED}", self.destination)
         return due
+
+    def may_send(self, result: OwedResult, *, sending: bool) -> bool:
+        """Resolves the result's exam afresh. One that no longer stands waits for the assessor.
+
+        With `sending`, its revision counts from now on as one that a destination may hold.
+        """
+        db = self.db
+        with db.transaction():
+            owed = f"SELECT exams.* {_OWED} AND result_id = ?"
+            if not (exams := db.records(ExamRow, owed, self.destination, result.id)):
+                return False
+            if is_current(db, exams[0], result.basis):
+                offer = "UPDATE revisions SET offered = 1 WHERE id = ? AND NOT offered AND ?"
+                db.rows(offer, result.revision_id, sending)
+                return True
+            if exams[0].state is not State.COLLECTING:
+                reopen(db, [result.exam_id])
+            db.rows(
+                """UPDATE deliveries SET next_at = max(next_at, ?) WHERE destination = ?
+                   AND result_id IN (SELECT id FROM results WHERE revision_id = ?)""",
+                *(db.now() + _RECHECK_SECONDS, self.destination, result.revision_id),
+            )
+        return False
 
     def asked_for_again(self) -> bool:
         """An operator's resend does not wait for the backoff."""
@@ -70,41 +91,45 @@ class Deliveries:
             *(reason, self.destination, reason),
         )
 
-    def delivered(self, result: Row) -> None:
-        self._set(result, "delivered")
+    def delivered(self, result: OwedResult) -> None:
+        self._set(result, DeliveryState.DELIVERED)
 
-    def parked(self, result: Row, reason: str) -> None:
-        self._set(result, "parked", reason)
+    def parked(self, result: OwedResult, reason: str) -> None:
+        self._set(result, DeliveryState.PARKED, reason)
 
-    def postponed(self, result: Row, reason: str) -> None:
-        self._set(result, "waiting", reason, backoff(result["tries"] + 1))
+    def postponed(self, result: OwedResult, reason: str) -> None:
+        self._set(result, DeliveryState.WAITING, reason, backoff(result.tries + 1))
 
-    def uncommitted(self, result: Row, transaction: str) -> None:
-        self._set(result, "uncommitted", "", COMMITMENT_SECONDS, transaction)
+    def uncommitted(self, result: OwedResult, transaction: str) -> None:
+        self._set(result, DeliveryState.UNCOMMITTED, "", COMMITMENT_SECONDS, transaction)
 
     def _set(
-        self, result: Row, state: str, reason: str = "", wait: float = 0, transaction: str = ""
+        self,
+        result: OwedResult,
+        state: DeliveryState,
+        reason: str = "",
+        wait: float = 0,
+        transaction: str = "",
     ) -> None:
+        """A result that was superseded while it was being sent is not tried again."""
         with self.db.transaction():
             self.db.rows(
-                """UPDATE deliveries SET state = ?, reason = ?, next_at = ?, transaction_uid = ?,
-                   tries = tries + 1 WHERE result_id = ? AND destination = ?""",
-                *(state, reason, time.time() + wait, transaction, result["id"], self.destination),
+                """UPDATE deliveries SET state = ?1, reason = ?, next_at = ?, transaction_uid = ?,
+                   tries = tries + 1 WHERE result_id = ? AND destination = ?
+                   AND (state != 'superseded' OR ?1 = 'delivered')""",
+                *(state, reason, self.db.now() + wait, transaction, result.id, self.destination),
             )
-            if state != "waiting":
-                what = f"{result['form']} of revision {result['revision']} {reason}".strip()
-                self.db.audit(result["exam_id"], self.destination, state, what)
+            if state is not DeliveryState.WAITING:
+                what = f"{result.form} of revision {result.number} {reason}".strip()
+                self.db.audit(result.exam_id, self.destination, state, what)
 
-    def committed(self, commitment: Commitment) -> Sequence[Row]:
-        """Returns the results that this answer was about."""
-        asked = self.db.rows(
-            f"""SELECT results.*, deliveries.tries {_OWED}
-                AND deliveries.state = 'uncommitted' AND transaction_uid = ?""",
-            *(self.destination, commitment.transaction),
-        )
+    def committed(self, commitment: Commitment) -> Sequence[OwedResult]:
+        """Settles the results that an archive's answer is about, and returns them."""
+        query = f"{_RESULTS} AND deliveries.state = 'uncommitted' AND transaction_uid = ?"
+        asked = self.db.records(OwedResult, query, self.destination, commitment.transaction)
         for result in asked:
-            if result["sop_uid"] in commitment.kept:
+            if result.sop_uid in commitment.kept:
                 self.delivered(result)
-            elif result["sop_uid"] in commitment.failed:
+            elif result.sop_uid in commitment.failed:
                 self.postponed(result, "it did not commit to keeping it")
         return asked

@@ -12,17 +12,17 @@ class State(StrEnum):
 
 class Event(StrEnum):
     CHANGED = "changed"
-    """An image came, went or was corrected, or the operator asked for a new assessment."""
-    RESULTS_MADE = "results made"
+    """The ledger has a new fact that may bear on it."""
+    ASSESSED = "assessed"
     NO_USABLE_IMAGE = "no usable image"
-    GAVE_UP = "gave up"
+    WORKER_FAILED = "worker failed"
 
 
 TRANSITIONS = {
     (State.COLLECTING, Event.CHANGED): State.COLLECTING,
-    (State.COLLECTING, Event.RESULTS_MADE): State.REPORTED,
+    (State.COLLECTING, Event.ASSESSED): State.REPORTED,
     (State.COLLECTING, Event.NO_USABLE_IMAGE): State.NOTHING_TO_REPORT,
-    (State.COLLECTING, Event.GAVE_UP): State.SET_ASIDE,
+    (State.COLLECTING, Event.WORKER_FAILED): State.SET_ASIDE,
     (State.REPORTED, Event.CHANGED): State.COLLECTING,
     (State.NOTHING_TO_REPORT, Event.CHANGED): State.COLLECTING,
     (State.SET_ASIDE, Event.CHANGED): State.COLLECTING,

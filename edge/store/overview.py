@@ -1,15 +1,18 @@
 """What the console, the metrics and `exams` read from the store."""
 
-import json
-import time
 from dataclasses import dataclass
 from datetime import datetime
 
 from dicom_node.header import ExamKey, image_numbers
-from edge.store.database import Row, Store
-from edge.store.records import HEADER, REVISION
+from edge.assessment.exam import Exam
+from edge.store.database import Store
+from edge.store.deliveries import UNDELIVERED
+from edge.store.exams import exam_row
+from edge.store.lifecycle import State
+from edge.store.records import AuditEntry, DeliveryState, ExamRow, Review
+from edge.store.resolving import resolve_exam, scored_exam
+from edge.store.revisions import revisions_of
 from sonoeye_runtime.bundle import Manifest
-from sonoeye_runtime.errors import WrongCallError
 from sonoeye_runtime.report import Report
 from sonoeye_runtime.wording import Wording
 
@@ -17,52 +20,62 @@ _DAY = 86400
 
 
 @dataclass(frozen=True)
+class DeliveryGroup:
+    destination: str
+    revision: int
+    state: DeliveryState
+    reason: str
+    objects: int
+
+
+@dataclass(frozen=True)
 class StoredExam:
-    row: Row
+    row: ExamRow
     report: Report | None
-    undelivered: list[str]
-    """The states of its deliveries that are not done."""
+    deliveries: list[DeliveryGroup]
 
     @property
     def id(self) -> str:
-        return str(self.row["id"])
+        return self.row.id
 
     @property
     def key(self) -> ExamKey | None:
-        key = ExamKey(self.row["issuer"], self.row["patient_id"], self.row["study_uid"])
-        return key if key.study_uid else None
-
-    @property
-    def details(self) -> dict[str, str]:
-        return dict(json.loads(self.row["details"]))
+        return self.row.key if self.row.study_uid else None
 
     @property
     def name(self) -> str:
-        return " ".join(self.details.get("PatientName", "").replace("^", " ").split())
+        return " ".join(self.row.details.get("PatientName", "").replace("^", " ").split())
 
     @property
     def received(self) -> str:
-        return moment(self.row["received_at"])
+        return moment(self.row.received_at)
+
+    @property
+    def failure(self) -> str:
+        return self.row.failure if self.row.state is State.SET_ASIDE else ""
 
     @property
     def progress(self) -> str:
-        if self.row["state"] != "reported":
-            return str(self.row["state"])
-        if self.undelivered and self.row["held"]:
+        done = {DeliveryState.DELIVERED, DeliveryState.SUPERSEDED}
+        owed = {group.state for group in self.deliveries} - done
+        if self.row.state is not State.REPORTED:
+            return self.row.state
+        if self.row.hold and (owed or not self.deliveries):
             return "held"
-        return (
-            "refused" if "parked" in self.undelivered else "sending" if self.undelivered else "done"
-        )
-
-
-def exam_row(db: Store, id: str) -> Row:
-    if not (rows := db.rows("SELECT * FROM exams WHERE id = ?", id)):
-        raise WrongCallError(f"there is no exam {id}: `exams list` shows the ids")
-    return rows[0]
+        if self.row.silent:
+            return "silent"
+        return "refused" if DeliveryState.PARKED in owed else "sending" if owed else "done"
 
 
 def moment(seconds: float) -> str:
     return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M}"
+
+
+def exam_as_assessed(db: Store, id: str) -> Exam:
+    """An exam's images and gaps as they now stand, with the scores of its last bundle."""
+    with db.reading():
+        row = exam_row(db, id)
+        return scored_exam(db, resolve_exam(db, row), row.bundle)
 
 
 @dataclass
@@ -71,59 +84,55 @@ class Exams:
     words: Wording
 
     def __post_init__(self) -> None:
-        self._manifests: dict[str, Manifest] = {}
+        self._manifests: dict[str | None, Manifest] = {}
 
     def page(self, search: str, start: int, count: int) -> list[StoredExam]:
         """The most urgent unread first, and then the newest."""
         words = search.casefold().replace("^", " ").split()[:8]
-        rows = self.db.rows(
+        rows = self.db.records(
+            ExamRow,
             f"""SELECT * FROM exams INDEXED BY worklist
                 WHERE 1 {"AND instr(search, ?) " * len(words)}
                 ORDER BY urgency DESC, received_at DESC LIMIT ? OFFSET ?""",
             *(*words, count, start),
         )
-        return [self._exam(row) for row in rows]
+        return [self._exam(row, {}) for row in rows]
 
     def one(self, id: str) -> StoredExam:
-        return self._exam(exam_row(self.db, id), numbered=True)
+        numbers = image_numbers(exam_as_assessed(self.db, id).headers)
+        return self._exam(exam_row(self.db, id), numbers)
 
     def revisions(self, id: str) -> list[Report]:
-        rows = self.db.rows("SELECT * FROM revisions WHERE exam_id = ? ORDER BY number", id)
-        revisions = [REVISION.validate_json(row["outcome"]) for row in rows]
+        rows = revisions_of(self.db, id)
         return [
-            Report(revision, self._manifest(row["bundle"]), self.words, earlier)
-            for row, revision, earlier in zip(rows, revisions, [None, *revisions], strict=False)
+            Report(row.outcome, self._manifest(row.bundle), self.words, earlier)
+            for row, earlier in zip(rows, [None, *(row.outcome for row in rows)], strict=False)
         ]
 
-    def images(self, id: str) -> list[Row]:
-        return self.db.rows("SELECT * FROM images WHERE exam_id = ? ORDER BY id", id)
+    def reviews(self, id: str) -> list[Review]:
+        return self.db.records(Review, "SELECT * FROM reviews WHERE exam_id = ?", id)
 
-    def deliveries(self, id: str) -> list[Row]:
-        return self.db.rows(
-            """SELECT destination, revision, state, reason, count(*) AS objects
-               FROM results JOIN deliveries ON result_id = id WHERE exam_id = ?
-               GROUP BY 1, 2, 3, 4 ORDER BY revision DESC""",
-            id,
+    def trail(self, id: str) -> list[AuditEntry]:
+        query = "SELECT * FROM audit WHERE exam_id = ? ORDER BY rowid"
+        return self.db.records(AuditEntry, query, id)
+
+    def _exam(self, row: ExamRow, numbers: dict[str, str]) -> StoredExam:
+        report = None
+        if latest := row.latest:
+            earlier = [r.outcome for r in revisions_of(self.db, row.id)]
+            replaces = next((r for r in reversed(earlier) if r.number < latest.number), None)
+            report = Report(latest, self._manifest(row.bundle), self.words, replaces, numbers)
+        deliveries = self.db.records(
+            DeliveryGroup,
+            """SELECT destination, number AS revision, state, reason, count(*) AS objects
+               FROM revisions JOIN results ON revision_id = revisions.id
+               JOIN deliveries ON result_id = results.id WHERE exam_id = ? AND NOT void
+               GROUP BY 1, 2, 3, 4 ORDER BY number DESC""",
+            row.id,
         )
+        return StoredExam(row, report, deliveries)
 
-    def trail(self, id: str) -> list[Row]:
-        return self.db.rows("SELECT * FROM audit WHERE exam_id = ? ORDER BY rowid", id)
-
-    def _exam(self, row: Row, *, numbered: bool = False) -> StoredExam:
-        id, report = row["id"], None
-        if row["outcome"]:
-            revision = REVISION.validate_json(row["outcome"])
-            query = "SELECT outcome FROM revisions WHERE exam_id = ? AND number = ?"
-            earlier = self.db.value(query, id, revision.number - 1)
-            images = self.images(id) if numbered else []
-            headers = {str(image["id"]): HEADER.validate_json(image["header"]) for image in images}
-            manifest = self._manifest(row["bundle"])
-            replaces = REVISION.validate_json(earlier) if earlier else None
-            report = Report(revision, manifest, self.words, replaces, image_numbers(headers))
-        states = [delivery["state"] for delivery in self.deliveries(id)]
-        return StoredExam(row, report, [state for state in states if state != "delivered"])
-
-    def _manifest(self, checksum: str) -> Manifest:
+    def _manifest(self, checksum: str | None) -> Manifest:
         if checksum not in self._manifests:
             text = self.db.value("SELECT manifest FROM bundles WHERE checksum = ?", checksum)
             self._manifests[checksum] = Manifest.model_validate_json(text)
@@ -131,39 +140,79 @@ class Exams:
 
 
 def backlog(db: Store) -> int:
-    """Exams that are open, and results that are on their way."""
+    """Counts the exams that are open, and the results that are on their way."""
     return int(
         db.value(
-            """SELECT (SELECT count(*) FROM exams WHERE state = 'collecting')
-               + (SELECT count(*) FROM deliveries INDEXED BY outbox
-                  WHERE state != 'delivered' AND state != 'parked')"""
+            f"""SELECT (SELECT count(*) FROM exams WHERE state = 'collecting')
+                + (SELECT count(*) FROM deliveries INDEXED BY outbox
+                   WHERE {UNDELIVERED} AND state != 'parked')"""
         )
     )
 
 
-def exam_counts(db: Store) -> list[Row]:
-    return db.rows("SELECT state, tier, held, count(*) AS count FROM exams GROUP BY 1, 2, 3")
+@dataclass(frozen=True)
+class ExamCount:
+    state: State
+    tier: int | None
+    held: bool
+    count: int
 
 
-def undelivered(db: Store) -> dict[str, Row]:
-    rows = db.rows(
-        """SELECT destination, sum(state != 'parked') AS waiting, sum(state = 'parked') AS parked,
-           ? - min(queued_at) AS oldest_seconds, max(reason) AS reason
-           FROM deliveries INDEXED BY outbox WHERE state != 'delivered' GROUP BY 1""",
-        time.time(),
+def exam_counts(db: Store) -> list[ExamCount]:
+    query = """SELECT state, tier, hold IS NOT NULL AS held, count(*) AS count FROM exams
+               GROUP BY state, tier, hold"""
+    return db.records(ExamCount, query)
+
+
+@dataclass(frozen=True)
+class Undelivered:
+    destination: str
+    waiting: int
+    parked: int
+    oldest_seconds: float
+    reason: str
+
+
+def undelivered(db: Store) -> dict[str, Undelivered]:
+    rows = db.records(
+        Undelivered,
+        f"""SELECT destination, sum(state != 'parked') AS waiting, sum(state = 'parked') AS parked,
+            ? - min(queued_at) AS oldest_seconds, max(reason) AS reason
+            FROM deliveries INDEXED BY outbox WHERE {UNDELIVERED} GROUP BY 1""",
+        db.now(),
     )
-    return {row["destination"]: row for row in rows}
+    return {row.destination: row for row in rows}
 
 
-def senders_today(db: Store) -> list[Row]:
+@dataclass(frozen=True)
+class SenderDay:
+    sender: str
+    images: int
+    rejected: float
+    """The share that was left out, or did not arrive."""
+    last: float
+
+
+def senders_today(db: Store) -> dict[str, SenderDay]:
     """The last 24 hours. A scanner's own reports are not counted as images."""
-    return db.rows(
-        """SELECT sender, count(*) AS images, avg(left_out IS NOT NULL) AS rejected,
-           max(received_at) AS last FROM images INDEXED BY images_by_time
-           WHERE received_at > ? AND left_out IS NOT 'other_object' GROUP BY 1""",
-        time.time() - _DAY,
+    rows = db.records(
+        SenderDay,
+        """SELECT ae_title AS sender, count(*) AS images, max(begun_at) AS last,
+           avg(outcome != 'received' OR NOT placed OR left_out IS 1) AS rejected
+           FROM arrivals JOIN channels ON channels.id = channel LEFT JOIN decodings USING (content)
+           WHERE placed IN (0, 1) AND begun_at > ? AND outcome != 'own result'
+           AND extent IS NOT 'no scan' GROUP BY 1""",
+        db.now() - _DAY,
     )
+    return {row.sender: row for row in rows}
 
 
-def agreement(db: Store) -> Row:
-    return db.rows("SELECT count(*) AS eyes, coalesce(sum(agrees), 0) AS agreed FROM reviews")[0]
+@dataclass(frozen=True)
+class Agreement:
+    eyes: int
+    agreed: int
+
+
+def agreement(db: Store) -> Agreement:
+    query = "SELECT count(*) AS eyes, coalesce(sum(agrees), 0) AS agreed FROM reviews"
+    return db.records(Agreement, query)[0]

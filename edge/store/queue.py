@@ -1,25 +1,28 @@
-"""The assessor's work: images to encode, and exams that have gone quiet."""
+"""The assessor's work: files to score, and exams that are due to be resolved."""
 
-import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from dicom_node.network.peers import Destination
-from edge.assessment.exam import Conclusion
-from edge.store.database import Row, Store
-from edge.store.lifecycle import Event
-from edge.store.records import REVISION, frames_column
-from edge.store.resends import settle_corrections
-from edge.store.snapshot import Snapshot, take_snapshot
-from edge.store.transitions import advance
-from sonoeye_runtime.assessment import BELOW_ANY_FINDING
+from edge.intake.facts import Decoding, Extent
+from edge.store.database import Store
+from edge.store.ledger import note_decoding
+from edge.store.records import ExamRow
 from sonoeye_runtime.bundle import Bundle
+from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.scores import ScoredObject
 
-MOST_TRIES = 3
+MAX_TRIES = 3
 
-_UNSCORED = """exam_id = exams.id AND images.bundle IS NOT ? AND file IS NOT NULL
-               AND study_uid != ''"""
+_UNSCORED = """exam_id = exams.id AND placed AND arrivals.outcome = 'received' AND NOT EXISTS (
+    SELECT 1 FROM scores WHERE content = arrivals.content AND bundle = ?1 AND NOT stale)"""
+
+
+@dataclass(frozen=True)
+class Unscored:
+    content: str
+    exam_id: str
+    tries: int
+    pulled: bool
 
 
 @dataclass(frozen=True)
@@ -31,31 +34,63 @@ class Queue:
         manifest = self.bundle.manifest.model_dump_json()
         self.db.rows("INSERT OR IGNORE INTO bundles VALUES (?, ?)", self.bundle.checksum, manifest)
 
-    def unscored(self, most: int) -> list[Row]:
-        """Live exams first. One that has failed goes alone, so that it takes no other with it."""
-        rows = self.db.rows(
-            f"""SELECT images.id, exam_id, file, tries, pulled
-                FROM exams INDEXED BY open_exams CROSS JOIN images ON {_UNSCORED}
-                WHERE state = 'collecting' ORDER BY pulled, due_at LIMIT ?""",
-            *(self.bundle.checksum, most),
+    def unscored(self, count: int) -> list[Unscored]:
+        """Live exams' files first. After a failure they go singly, so that the cause shows."""
+        files = self.db.records(
+            Unscored,
+            f"""SELECT DISTINCT content, exam_id, tries, pulled
+                FROM exams INDEXED BY open_exams
+                CROSS JOIN arrivals INDEXED BY arrivals_by_exam ON {_UNSCORED}
+                WHERE state = 'collecting' ORDER BY pulled, due_at LIMIT ?2""",
+            *(self.bundle.checksum, count),
         )
-        if rows and rows[0]["tries"]:
-            return [row for row in rows if row["exam_id"] == rows[0]["exam_id"]]
-        return [row for row in rows if not row["tries"] and row["pulled"] == rows[0]["pulled"]]
+        if files and files[0].tries:
+            return files[:1]
+        return [file for file in files if not file.tries and file.pulled == files[0].pulled]
 
-    def save_scores(self, scored: Iterable[tuple[Row, ScoredObject]]) -> None:
-        obsolete = []
+    def save_scores(self, scored: Iterable[tuple[Unscored, ScoredObject]]) -> None:
         with self.db.transaction(durable=False):  # scores can be made again
-            for image, whole in scored:
-                (scores,) = whole.views
-                self.db.rows(
-                    """UPDATE images SET bundle = ?, left_out = ?, detail = ?, digest = ?,
-                       frames = ? WHERE id = ?""",
-                    *(self.bundle.checksum, scores.left_out, scores.detail, whole.digest),
-                    *(frames_column(scores.frames), image["id"]),
-                )
-                obsolete += settle_corrections(self.db, image["id"], whole)
-        self.db.delete(obsolete)
+            for file, scores in scored:
+                self._save(file.content, scores, Decoding.of(scores))
+                if file.tries:  # it was not this one, so the next has all its tries
+                    self.db.update("exams", file.exam_id, tries=1)
+
+    def count_failure(self, exam: str, reason: str) -> int:
+        """Returns how often the worker has now failed at the exam."""
+        with self.db.transaction():
+            query = "UPDATE exams SET tries = tries + 1, failure = ? WHERE id = ? RETURNING tries"
+            return int(self.db.value(query, reason, exam) or 0)
+
+    def give_up_on(self, file: Unscored, reason: str) -> None:
+        """Leaves one file out as a gap, so that the rest of its exam is still assessed."""
+        with self.db.transaction():
+            scores = ScoredObject.unseen(Reason.UNREADABLE, reason)
+            self._save(file.content, scores, Decoding(Extent.FAILED))
+            self.db.update("exams", file.exam_id, tries=0)
+
+    def _save(self, content: str, scores: ScoredObject, decoding: Decoding) -> None:
+        db, key = self.db, (content, self.bundle.checksum)
+        if not db.value("SELECT 1 FROM arrivals WHERE content = ?", content):
+            return  # its patient has been forgotten meanwhile
+        if any(view.left_out is Reason.GONE for view in scores.views):
+            if not db.objects.path(content).exists():  # what was known of it stands
+                query = "INSERT INTO scores VALUES (?, ?, 0, ?) ON CONFLICT DO UPDATE SET stale = 0"
+                db.rows(query, *key, scores.to_bytes())
+            return
+        db.rows("INSERT OR REPLACE INTO scores VALUES (?, ?, 0, ?)", *key, scores.to_bytes())
+        note_decoding(db, content, decoding, left_out=any(view.left_out for view in scores.views))
+
+    def due_exam(self, *, pulled: bool) -> ExamRow | None:
+        """The exam that has been due for longest, among those whose files are all scored."""
+        exams = self.db.records(
+            ExamRow,
+            f"""SELECT * FROM exams INDEXED BY open_exams
+                WHERE state = 'collecting' AND pulled = ?2 AND due_at <= ?3 AND NOT EXISTS (
+                    SELECT 1 FROM arrivals INDEXED BY arrivals_by_exam WHERE {_UNSCORED})
+                ORDER BY due_at LIMIT 1""",
+            *(self.bundle.checksum, pulled, self.db.now()),
+        )
+        return exams[0] if exams else None
 
     def next_due(self) -> float | None:
         due: float | None = self.db.value(
@@ -63,72 +98,21 @@ class Queue:
         )
         return due
 
-    def quiet_exam(self, *, pulled: bool) -> Snapshot | None:
-        with self.db.transaction():
-            exams = self.db.rows(
-                f"""SELECT * FROM exams INDEXED BY open_exams
-                    WHERE state = 'collecting' AND pulled = ? AND due_at <= ?
-                    AND NOT EXISTS (SELECT 1 FROM images WHERE {_UNSCORED})
-                    ORDER BY due_at LIMIT 1""",
-                *(pulled, time.time(), self.bundle.checksum),
-            )
-            return take_snapshot(self.db, exams[0], self.bundle.checksum) if exams else None
+    def postpone(self, exam: ExamRow, until: float) -> None:
+        with self.db.transaction(durable=False):
+            query = "UPDATE exams SET due_at = ? WHERE id = ? AND changes = ?"
+            self.db.rows(query, until, exam.id, exam.changes)
 
-    def finish(
-        self, snapshot: Snapshot, conclusion: Conclusion | None, destinations: Sequence[Destination]
-    ) -> bool:
-        """False if the exam has changed meanwhile. Without a conclusion, the last one stands."""
-        db, exam, results = self.db, snapshot.id, conclusion.results if conclusion else ()
-        with db.writing([result.data for result in results]) as written:
-            files = written()
-            with db.transaction():
-                if db.value("SELECT changes FROM exams WHERE id = ?", exam) != snapshot.changes:
-                    return False
-                event = Event.NO_USABLE_IMAGE if conclusion and not results else Event.RESULTS_MADE
-                outcome = self._outcome(exam, conclusion) if conclusion else {}
-                advance(db, exam, event, finished_at=time.time(), forced=0, tries=0, **outcome)
-                if conclusion and results:
-                    self._post(snapshot, conclusion, files, destinations)
-        return True
 
-    def _outcome(self, exam: str, conclusion: Conclusion) -> dict[str, object]:
-        assessment, manifest = conclusion.revision.assessment, self.bundle.manifest
-        by = f"{manifest.name} {manifest.version} ({self.bundle.checksum[:12]})"
-        result = f"Eye-RADS {assessment.tier}" if assessment.tier else assessment.status
-        self.db.audit(exam, by, "assessed", f"as {result}")
-        return {
-            "bundle": self.bundle.checksum,
-            "outcome": REVISION.dump_json(conclusion.revision).decode(),
-            "tier": assessment.tier,
-            "urgency": max((eye.urgency for eye in assessment.eyes), default=0),
-        }
+def look_again(db: Store, content: str) -> None:
+    """Has a file that is about to be kept scored afresh, if it had gone or could not be scored."""
+    failed = "SELECT 1 FROM decodings WHERE content = ? AND extent IN ('failed', 'nothing', 'part')"
+    if not db.objects.path(content).exists() or db.value(failed, content):
+        db.rows("UPDATE scores SET stale = 1 WHERE content = ?", content)
 
-    def _post(
-        self,
-        snapshot: Snapshot,
-        conclusion: Conclusion,
-        files: list[str],
-        peers: Sequence[Destination],
-    ) -> None:
-        db, exam, number = self.db, snapshot.id, conclusion.revision.number
-        outcome = REVISION.dump_json(conclusion.revision).decode()
-        columns = {"bundle": self.bundle.checksum, "basis": snapshot.basis, "outcome": outcome}
-        db.insert("revisions", exam_id=exam, number=number, **columns)
-        for result, file in zip(conclusion.results, files, strict=True):
-            about = {"form": result.form, "file": file, **vars(result.reference)}
-            id = db.insert("results", exam_id=exam, revision=number, **about)
-            for peer in (peer for peer in peers if result.form in peer.forms):
-                db.insert("deliveries", result_id=id, destination=peer.name, queued_at=time.time())
 
-    def failed(self, exam: str, reason: str) -> bool:
-        """True when the exam is set aside."""
-        with self.db.transaction():
-            query = "UPDATE exams SET tries = tries + 1 WHERE id = ? RETURNING tries"
-            if (self.db.value(query, exam) or 0) < MOST_TRIES:
-                return False
-            stale = {"outcome": None, "tier": None}
-            advance(
-                self.db, exam, Event.GAVE_UP, failure=reason, urgency=BELOW_ANY_FINDING, **stale
-            )
-            self.db.audit(exam, "node", "set aside", reason)
-        return True
+def shorten_waits(db: Store) -> None:
+    """After a restart, or a clock that was set back, no wait is longer than if it began now."""
+    query = """UPDATE exams SET due_at = min(due_at, ?1), changed_at = min(changed_at, ?1)
+               WHERE state = 'collecting'"""
+    db.rows(query, db.now())

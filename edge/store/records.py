@@ -1,47 +1,115 @@
-"""How headers, scores and revisions are kept in columns."""
+"""The store's rows, as they leave it."""
 
-import io
-from dataclasses import astuple, replace
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import cached_property
 
-import numpy as np
-from pydantic import TypeAdapter
+from pydantic import Json, TypeAdapter
 
-from dicom_node.header import Header
-from dicom_node.results.forms import Reference
-from edge.store.database import Row
-from sonoeye_runtime.box import Box
-from sonoeye_runtime.left_out import Reason
+from dicom_node.header import ExamKey, Header
+from dicom_node.results.forms import Form, Reference
+from edge.assessment.resolver import Hold
+from edge.store.lifecycle import State
+from sonoeye_runtime.categories import Eye
 from sonoeye_runtime.report import Revision
-from sonoeye_runtime.scores import ScoredFrame, Scores
 
 REVISION = TypeAdapter(Revision)
 HEADER = TypeAdapter(Header)
-_ARRAYS = {"probabilities": "<f4", "subtypes": "<f4", "class_maps": "<f4"}
 
 
-def header_column(header: Header) -> str:
-    """The patient is in the exam's row alone, where retention can remove them."""
-    return HEADER.dump_json(replace(header, exam=None, details={})).decode()
+@dataclass(frozen=True)
+class ExamRow:
+    """schema.sql explains the columns."""
+
+    id: str
+    issuer: str
+    patient_id: str
+    study_uid: str
+    details: Json[dict[str, str]]
+    state: State
+    changes: int
+    received_at: float
+    changed_at: float
+    forced: bool
+    silent: bool
+    tries: int
+    failure: str
+    hold: Hold | None
+    bundle: str | None
+    basis: str | None
+    outcome: str | None
+    urgency: int
+    numbers_used: int
+
+    @property
+    def key(self) -> ExamKey:
+        return ExamKey(self.issuer, self.patient_id, self.study_uid)
+
+    @cached_property
+    def latest(self) -> Revision | None:
+        """The last assessment, whether it was sent or not."""
+        return REVISION.validate_json(self.outcome) if self.outcome else None
 
 
-def frames_column(frames: tuple[ScoredFrame, ...]) -> bytes | None:
-    if not frames:
-        return None
-    arrays = [(name, kind, getattr(frames[0], name).shape) for name, kind in _ARRAYS.items()]
-    rows = [(f.number, astuple(f.crop), *(getattr(f, name) for name in _ARRAYS)) for f in frames]
-    np.save(file := io.BytesIO(), np.array(rows, [("number", "<i4"), ("crop", "<i4", 4), *arrays]))
-    return file.getvalue()
+@dataclass(frozen=True)
+class RevisionRow:
+    id: int
+    bundle: str
+    basis: str | None
+    outcome: Json[Revision]
+    offered: bool
 
 
-def scores_of(image: Row) -> Scores:
-    rows = np.load(io.BytesIO(image["frames"])) if image["frames"] else ()
-    frames = tuple(
-        ScoredFrame(int(row["number"]), Box(*row["crop"].tolist()), *(row[n] for n in _ARRAYS))
-        for row in rows
-    )
-    reason = Reason(image["left_out"]) if image["left_out"] else None
-    return Scores(frames, reason, image["detail"])
+class DeliveryState(StrEnum):
+    WAITING = "waiting"
+    UNCOMMITTED = "uncommitted"
+    DELIVERED = "delivered"
+    PARKED = "parked"
+    """The destination refused it, and it waits for `exams resend`."""
+    SUPERSEDED = "superseded"
+    """It no longer stood when its turn came."""
 
 
-def reference_of(result: Row) -> Reference:
-    return Reference(result["series_uid"], result["sop_class"], result["sop_uid"])
+@dataclass(frozen=True)
+class ResultRow:
+    id: int
+    revision_id: int
+    form: Form
+    series_uid: str
+    sop_class: str
+    sop_uid: str
+    content: str | None
+
+    @property
+    def reference(self) -> Reference:
+        return Reference(self.series_uid, self.sop_class, self.sop_uid)
+
+
+@dataclass(frozen=True)
+class OwedResult(ResultRow):
+    """A result that one destination has yet to get."""
+
+    exam_id: str
+    number: int
+    basis: str | None
+    tries: int
+
+
+@dataclass(frozen=True)
+class Review:
+    exam_id: str
+    eye: Eye
+    side: Eye
+    findings: str
+    """Ids, joined by semicolons."""
+    agrees: bool
+    last_image: int
+
+
+@dataclass(frozen=True)
+class AuditEntry:
+    at: float
+    exam_id: str | None
+    actor: str
+    action: str
+    detail: str

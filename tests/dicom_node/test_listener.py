@@ -2,24 +2,20 @@ import io
 import socket
 import struct
 from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
 from pydicom import dcmread, uid
-from pydicom.dataset import FileMetaDataset
-from pydicom.filebase import DicomBytesIO
-from pydicom.filewriter import write_file_meta_info
 from pynetdicom import AE, build_context, evt
-from pynetdicom.dsutils import decode, encode
 from pynetdicom.sop_class import StorageCommitmentPushModel, Verification
 
 from dicom_node import limits
 from dicom_node.accepted import CAPTURE_CLASSES, SYNTAXES, ULTRASOUND_CLASSES
-from dicom_node.attributes import item
-from dicom_node.header import read_header
 from dicom_node.network import listener
-from dicom_node.network.listener import Listener, NoRoomError
+from dicom_node.network.listener import Listener
 from dicom_node.network.peers import Sender, Tls
+from dicom_node.network.receiving import NotStoredError
 from tests.support.scans import exam, uids
 from tests.support.tools import ROOT, certificates, run, tool, until
 
@@ -27,26 +23,34 @@ from tests.support.tools import ROOT, certificates, run, tool, until
 class Shelf:
     def __init__(self):
         self.objects, self.callers, self.files, self.broken = [], [], [], []
-        self.full = False
+        self.full, self.unsent, self.endings = False, [], []
+
+    def begin(self, caller, offer):
+        file = io.BytesIO()
+        return SimpleNamespace(
+            write=file.write,
+            finish=lambda: self.store(file.getvalue(), caller),
+            abandon=lambda: self.broken.append(offer.sop_uid),
+        )
 
     def store(self, data, caller):
         if self.full:
-            raise NoRoomError("the disk is nearly full")
+            raise NotStoredError("the disk is nearly full")
         self.objects.append(dcmread(io.BytesIO(data)))
         self.files.append(data)
         self.callers.append(caller)
 
-    def broke_off(self, beginning, caller):
-        self.broken.append(read_header(io.BytesIO(beginning)).sop_uid)
+    def not_accepted(self, caller, sop_class):
+        self.unsent.append(sop_class)
 
-    def association_ended(self, caller):
-        pass
+    def ended(self, caller, clean):
+        self.endings.append(clean)
 
 
 @contextmanager
 def listening(**options):
     shelf = Shelf()
-    server = Listener(shelf, "SONOEYE", **options)
+    shelf.listener = server = Listener(shelf, "SONOEYE", **options)
     shelf.port = server.start("127.0.0.1", 0)
     try:
         yield shelf
@@ -155,7 +159,7 @@ def test_a_pdu_of_gigabytes_is_refused_from_its_length():
 
 @pytest.mark.parametrize("associated", [False, True])
 def test_idle_peers_cannot_lock_a_scanner_out(monkeypatch, associated):
-    monkeypatch.setattr(listener, "MOST_ASSOCIATIONS", 3)
+    monkeypatch.setattr(listener, "MAX_ASSOCIATIONS", 3)
     monkeypatch.setattr(listener, "CROWDED_IDLE_SECONDS", 0)
     with listening() as shelf, ExitStack() as idle:
         for _ in range(14):
@@ -178,25 +182,36 @@ def test_tls_needs_a_client_certificate_and_a_silent_peer_blocks_nobody(tmp_path
 
 
 @pytest.mark.parametrize("syntax", [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
-@pytest.mark.parametrize(("number", "full"), [("1.2.3", False), ("1.2.34", True)])
-def test_the_file_and_the_answer_are_encoded_as_pydicom_would(syntax, number, full):
-    answers, (image,) = [], exam(SOPInstanceUID=number)
-    keep = evt.EVT_DIMSE_RECV, lambda e: answers.append(e.message.encoded_command_set.getvalue())
+def test_an_object_is_streamed_as_a_file_and_pynetdicom_holds_none_of_it(syntax):
+    (image,), held = exam(), []
     with listening() as shelf:
-        shelf.full, context = full, build_context(uid.UltrasoundImageStorage, syntax)
-        association = associate(shelf, context, evt_handlers=[keep])
-        association.send_c_store(image, msg_id=513)
+        shelf.listener._server.bind(
+            evt.EVT_DIMSE_RECV, lambda event: held.append(event.message.data_set.tell())
+        )
+        association = associate(shelf, build_context(uid.UltrasoundImageStorage, syntax))
+        assert association.send_c_store(image).Status == 0
         association.release()
-    answer = decode(io.BytesIO(answers[0]), True, True)
-    assert (answer.MessageIDBeingRespondedTo, answer.AffectedSOPInstanceUID) == (513, number)
-    assert answer.CommandGroupLength == len(answers[0]) - 12
-    assert encode(item(**{e.keyword: e.value for e in answer}), True, True) == answers[0]
-    for data, stored in zip(shelf.files, shelf.objects, strict=True):
-        meta = FileMetaDataset(item(**{e.keyword: e.value for e in stored.file_meta}))
-        assert (meta.TransferSyntaxUID, meta.MediaStorageSOPInstanceUID) == (syntax, number)
-        write_file_meta_info(expected := DicomBytesIO(), meta, enforce_standard=False)
-        assert data[132:].startswith(expected.getvalue())
-        assert stored.PixelData == image.PixelData
+        assert until(lambda: shelf.endings) == [True]
+    (stored,) = shelf.objects
+    assert (stored.file_meta.TransferSyntaxUID, stored.PixelData) == (syntax, image.PixelData)
+    assert held == [0]
+
+
+@pytest.mark.parametrize(
+    ("syntaxes", "unsent"),
+    [
+        (["1.2.840.10008.1.2.4.112"], True),
+        (["1.2.840.10008.1.2.4.112", uid.JPEGBaseline8Bit], True),
+        (["1.2.840.10008.1.2.4.112", uid.ImplicitVRLittleEndian], False),
+    ],
+)
+def test_a_refused_context_is_logged_and_counts_unless_it_has_a_fallback(caplog, syntaxes, unsent):
+    clips = (build_context(uid.UltrasoundMultiFrameImageStorage, s) for s in syntaxes)
+    radiograph = build_context(uid.CTImageStorage, syntaxes[0])
+    with listening() as shelf:
+        associate(shelf, build_context(uid.UltrasoundImageStorage), *clips, radiograph).release()
+    assert shelf.unsent == [uid.UltrasoundMultiFrameImageStorage] * unsent
+    assert "refused Ultrasound Multi-frame Image Storage from 'BSCAN1' in" in caplog.text
 
 
 def test_an_unforeseen_fault_is_logged_and_the_association_goes_on(caplog):

@@ -10,9 +10,10 @@ from pynetdicom import AE, build_context
 from pynetdicom.dsutils import encode
 
 from dicom_node.attributes import item
-from dicom_node.network.listener import Caller, Listener, NoRoomError
-from edge.store.pulls import begin_pull, end_pull, is_fetched
-from tests.support.bench import full_disk
+from dicom_node.network.listener import Listener
+from dicom_node.network.receiving import NotStoredError
+from edge.intake.pulling import is_fetched, pulling
+from tests.support.bench import full_disk, scanner
 from tests.support.scans import TUMOR, as_bytes, exam, joining, tier
 from tests.support.tools import until
 
@@ -34,8 +35,7 @@ def cut_off(bench):
         with suppress(OSError, AttributeError):  # the node may have hung up first
             association.dul.socket.socket.shutdown(socket.SHUT_WR)
         until(lambda: not listener._open() and not association.is_alive())
-        until(lambda: not bench.db.value("SELECT 1 FROM exams WHERE due_at > unixepoch() + 9"))
-        return [tier(report) for report in bench.reports_after()]
+        return bench.tiers_after()
 
     yield send
     listener.stop(0)
@@ -68,14 +68,14 @@ def test_a_view_cut_inside_its_first_pdu_is_missed_in_its_exam(bench, cut_off, o
     bench.receive(stored)
     raw = pdu(command(cut), data(cut)) if one_pdu else pdu(command(cut)) + pdu(data(cut))
     assert cut_off([], raw[:-1000]) == [None]
-    assert [tier(report) for report in bench.reports_after(cut)] == ["EYERADS-1"]
+    assert bench.tiers_after(cut) == ["EYERADS-1"]
 
 
 @pytest.mark.parametrize("length", [0, 150, 300])
 def test_a_view_cut_before_it_names_its_study_is_missed_in_its_association(bench, cut_off, length):
     stored, cut = exam(views=2)
     assert cut_off([stored], pdu(command(cut)) + pdu(data(cut))[:length]) == [None]
-    assert [tier(report) for report in bench.reports_after(cut)] == ["EYERADS-1"]
+    assert bench.tiers_after(cut) == ["EYERADS-1"]
 
 
 def test_a_view_whose_command_lacks_its_uid_is_assessed(cut_off):
@@ -97,8 +97,8 @@ def test_the_nodes_own_result_leaves_no_doubt_when_it_is_cut(bench, cut_off):
 def test_a_deflated_view_that_was_cut_is_mended_by_the_whole_one(bench):
     stored, cut = exam(views=2)
     cut.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
-    assert [tier(report) for report in bench.reports_after(stored, as_bytes(cut)[:-500])] == [None]
-    assert [tier(report) for report in bench.reports_after(cut)] == ["EYERADS-1"]
+    assert bench.tiers_after(stored, as_bytes(cut)[:-500]) == [None]
+    assert bench.tiers_after(cut) == ["EYERADS-1"]
 
 
 @pytest.mark.parametrize("begun_live", [False, True])
@@ -107,10 +107,13 @@ def test_a_study_that_was_pulled_in_part_is_not_called_normal(bench, begun_live)
     if begun_live:
         bench.reports_after(images[0])
     for whole in (False, True):
-        begin_pull(bench.db, study := images[0].StudyInstanceUID)
-        bench.receive(*images[: 1 + whole])
-        end_pull(bench.db, study, whole=whole)
-        assert is_fetched(bench.db, study) == whole
+        study, archive = images[0].StudyInstanceUID, scanner("PACS")
+        with suppress(OSError), pulling(bench.intake, archive, study, silent=False):
+            for image in images[: 1 + whole]:
+                bench.store(image, archive)
+            if not whole:
+                raise OSError
+        assert is_fetched(bench.db, study, silent=False) == whole
         tiers += map(tier, bench.reports_after())
     assert tiers == [None, "EYERADS-1"]
 
@@ -120,9 +123,8 @@ def test_a_repeat_does_not_stand_in_for_a_refused_view_with_its_uid(bench, repea
     stored, refused = exam(views=2, SOPInstanceUID="1.2")
     bench.reports_after(stored)
     for image in (refused, stored) if repeat_is_refused else (refused,):
-        with full_disk(), pytest.raises(NoRoomError):
-            bench.intake.store(as_bytes(image), Caller("BSCAN1", "127.0.0.1"))
+        with full_disk(), pytest.raises(NotStoredError):
+            bench.receive(image)
     bench.receive(stored)
-    bench.db.rows("UPDATE exams SET due_at = 0")
-    assert [tier(report) for report in bench.reports_after()] == [None]
-    assert [tier(report) for report in bench.reports_after(stored, refused)] == ["EYERADS-1"]
+    assert bench.tiers_after() == [None]
+    assert bench.tiers_after(stored, refused) == ["EYERADS-1"]

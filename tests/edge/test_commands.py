@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 
@@ -230,5 +231,5 @@ def test_analyze_names_a_picture_without_a_patient_by_its_path(tmp_path):
 
 
 def test_the_version_is_the_changelogs_newest():
-    newest = (ROOT / "CHANGELOG.md").read_text().split("## ")[1].split()[0]
+    newest = re.search(r"^## (\d\S+)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[1]
     assert sonoeye("--version").stdout == f"{newest}\n"

@@ -48,7 +48,7 @@ def tier_of_the_exam(pipeline, *objects):
         bench.reports_after(*objects)
         assert not bench.db.value("SELECT 1 FROM exams WHERE state IN ('collecting', 'set aside')")
         tier = bench.db.value(
-            "SELECT tier FROM exams JOIN images ON exam_id = exams.id ORDER BY images.id"
+            "SELECT tier FROM exams JOIN arrivals ON exam_id = exams.id ORDER BY arrivals.id"
         )
         bench.db.close()
         return tier

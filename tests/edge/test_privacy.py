@@ -9,7 +9,7 @@ import pytest
 
 from edge.reviewed import export_reviews
 from edge.store.database import StoreError
-from edge.store.retention import delete_strays, sweep
+from edge.store.retention import sweep
 from sonoeye_runtime.categories import Eye
 from sonoeye_runtime.errors import SonoEyeError
 from tests.support.bench import full_disk
@@ -46,7 +46,7 @@ def test_a_revision_after_retention_keeps_findings_and_says_what_it_rests_on(
     assert tier(report) == revised
     assert any("no longer stored: 1" in line for line in said(report))
     if not revised:  # with the earlier image back, the eye can be cleared
-        assert [tier(report) for report in bench.reports_after(*images)] == ["EYERADS-1"]
+        assert bench.tiers_after(*images) == ["EYERADS-1"]
 
 
 def test_an_image_sent_again_after_retention_changes_nothing(bench):
@@ -73,20 +73,32 @@ def test_forget_asks_which_issuer_is_meant(bench):
     assert bench.actions.forget("P1", "A") == 1
 
 
-def test_a_file_that_a_crash_left_is_swept_up(bench):
+def test_a_file_that_no_row_names_is_kept_as_long_as_any_other(bench):
     bench.receive(*exam())
-    (bench.db.objects / "stray.dcm").touch()
-    delete_strays(bench.db, older_than=0)
-    assert [path.name for path in bench.db.objects.iterdir()] == bench.db.column(
-        "SELECT file FROM images"
-    )
+    (stray := bench.db.objects.path("stray")).touch()
+    bench.wait(86400)
+    sweep(bench.db, keep_days=2)
+    assert stray.exists()
+    bench.wait(2 * 86400)
+    sweep(bench.db, keep_days=2)
+    kept = [path.stem for path in bench.db.objects.folder.iterdir()]
+    assert kept == bench.db.column("SELECT content FROM arrivals")
+
+
+def test_forget_takes_the_copy_that_was_first_filed_under_another_patient(bench):
+    (image,) = exam(right=[TUMOR])
+    bench.reports_after(image)
+    bench.reports_after(*joining([image], *exam("P2")))
+    bench.actions.forget("P2", None)
+    assert image.PixelData not in bench.bytes_on_disk()
+    assert bench.reports_after() == []
 
 
 def test_the_sweep_frees_room_on_a_disk_that_is_full(bench):
     bench.reports_after(*exam())
     with full_disk(), pytest.raises(sqlite3.OperationalError):
         sweep(bench.db, keep_days=0)
-    assert list(bench.db.objects.iterdir()) == []
+    assert list(bench.db.objects.folder.iterdir()) == []
 
 
 @pytest.mark.parametrize("again", ["forget", "sweep"])

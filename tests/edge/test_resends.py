@@ -25,7 +25,9 @@ def test_an_image_sent_again_changes_nothing_even_in_another_syntax(bench):
     assert bench.reports_after(image) == []
     image.compress(uid.RLELossless, generate_instance_uid=False)
     assert bench.reports_after(image) == []
-    assert len(list(bench.db.objects.iterdir())) == 3  # the image, the summary and the report
+    assert (
+        len(list(bench.db.objects.folder.iterdir())) == 4
+    )  # two copies, the summary and the report
 
 
 def test_a_late_image_gives_a_report_that_replaces_the_first(bench):
@@ -70,7 +72,7 @@ def test_an_image_resent_under_another_patient_moves_and_its_report_is_withdrawn
 
 def test_a_scanner_that_reuses_a_uid_loses_no_image(bench):
     one, other = exam("P1", right=[TUMOR], SOPInstanceUID="1.2"), exam("P2", SOPInstanceUID="1.2")
-    assert [tier(report) for report in bench.reports_after(*one, *other)] == [
+    assert bench.tiers_after(*one, *other) == [
         "EYERADS-4",
         "EYERADS-1",
     ]
@@ -88,13 +90,20 @@ def test_a_reused_uid_in_another_syntax_or_for_the_other_eye_loses_no_image(benc
 
 def test_a_damaged_resend_does_not_cost_the_good_copy(bench):
     bench.reports_after(*(images := exam(right=[TUMOR])))
-    (doubted,) = bench.reports_after(as_bytes(images[0])[:-5000])
-    (mended,) = bench.reports_after(*images)
-    assert (tier(doubted), tier(mended), said(mended, "Images left out")) == (
-        "EYERADS-4",
-        "EYERADS-4",
-        [],
-    )
+    assert bench.reports_after(as_bytes(images[0])[:-5000]) == []
+    assert bench.stored().report.assessment.tier == 4
+
+
+@pytest.mark.parametrize("reuser", ["clear", "blank"])
+@pytest.mark.parametrize("serious_first", [False, True])
+def test_a_view_that_reuses_a_uid_in_a_new_association_removes_none(bench, reuser, serious_first):
+    (ill,) = exam(right=[TUMOR], SOPInstanceUID="1.2")
+    (other,) = joining(exam(SOPInstanceUID="1.2"), ill)
+    if reuser == "blank":
+        with_pixels(other, np.zeros_like(other.pixel_array))
+    for image in (ill, other) if serious_first else (other, ill):
+        tiers = bench.tiers_after(image)
+    assert tiers == ["EYERADS-4"]
 
 
 def encoded(image, syntax):
@@ -115,7 +124,7 @@ def test_a_reused_uid_costs_no_view_in_any_two_syntaxes(bench, first, second, ey
     clear.ImageLaterality, images = eye, [encoded(ill, first), encoded(clear, second)]
     if not together:
         bench.reports_after(images.pop(0))
-    assert [tier(report) for report in bench.reports_after(*images)] == ["EYERADS-4"]
+    assert bench.tiers_after(*images) == ["EYERADS-4"]
 
 
 def test_an_eye_corrected_in_another_syntax_is_one_image(bench):
@@ -128,7 +137,7 @@ def test_an_eye_corrected_in_another_syntax_is_one_image(bench):
 def test_the_other_eye_does_not_stand_in_for_an_unreadable_view_with_its_uid(bench):
     ill, clear = exam(right=[TUMOR], left=[], SOPInstanceUID="1.2")
     bench.reports_after(as_bytes(ill)[:-5000])
-    assert [tier(report) for report in bench.reports_after(clear)] == [None]
+    assert bench.tiers_after(clear) == [None]
 
 
 def test_a_clip_that_was_cut_short_does_not_cost_the_whole_one(bench):
@@ -138,10 +147,10 @@ def test_a_clip_that_was_cut_short_does_not_cost_the_whole_one(bench):
     for frame, image in zip(frames, (clip, clip, ill, ill), strict=True):
         frame[: image.Rows, : image.Columns] = np.atleast_3d(image.pixel_array)[..., 0]
     whole = as_bytes(with_pixels(clip, frames))
-    copies = whole, whole[: -frames[2:].nbytes], whole
+    copies = (cut := whole[: -frames[2:].nbytes]), whole, cut
     reports = [report for copy in copies for report in bench.reports_after(copy)]
-    assert [tier(report) for report in reports] == ["EYERADS-4"] * 3
-    assert [len(said(report, "Images left out")) for report in reports] == [0, 1, 0]
+    assert [tier(report) for report in reports] == [None, "EYERADS-4"]
+    assert [len(said(report, "Images left out")) for report in reports] == [1, 0]
 
 
 @pytest.mark.parametrize("damaged_first", [False, True])
@@ -149,7 +158,7 @@ def test_an_object_too_damaged_to_place_counts_beside_mere_repeats(bench, damage
     bench.reports_after(*(images := exam()))
     data = as_bytes(*joining(exam(right=[TUMOR]), images[0]))
     images.insert(0 if damaged_first else 1, data[: data.index(b"Doe^")])
-    assert [tier(report) for report in bench.reports_after(*images)] == [None]
+    assert bench.tiers_after(*images) == [None]
 
 
 def test_a_report_that_is_known_to_be_misfiled_is_not_sent(bench):
@@ -158,7 +167,7 @@ def test_a_report_that_is_known_to_be_misfiled_is_not_sent(bench):
     bench.assess()
     image.PatientID, image.StudyInstanceUID = "P2", uid.generate_uid()
     sent = sorted((report.PatientID, tier(report)) for report in bench.reports_after(image))
-    assert sent == [("P1", None), ("P2", "EYERADS-4")]
+    assert sent == [("P2", "EYERADS-4")]
 
 
 def test_an_image_that_moves_away_and_back_is_still_reported(bench):
@@ -174,7 +183,7 @@ def test_a_study_sent_again_with_one_more_view_under_the_same_uid_keeps_both(ben
     ill, clear = exam(right=[TUMOR], left=[], SOPInstanceUID="1.2")
     clear.ImageLaterality = "R"
     bench.reports_after(ill)
-    assert [tier(report) for report in bench.reports_after(ill, clear)] == ["EYERADS-4"]
+    assert bench.tiers_after(ill, clear) == ["EYERADS-4"]
 
 
 @pytest.mark.parametrize("damaged_first", [False, True])
@@ -185,7 +194,7 @@ def test_only_the_damaged_view_itself_clears_the_doubt_of_a_reused_uid(
     clear, lost = exam(views=2, SOPInstanceUID="1.2")
     data = as_bytes(lost)
     images = [clear, data[: -5000 if placed else data.index(b"Doe^")]]
-    assert [tier(r) for r in bench.reports_after(*images[:: -1 if damaged_first else 1])] == [None]
+    assert bench.tiers_after(*images[:: -1 if damaged_first else 1]) == [None]
     later = bench.reports_after(clear, *exam("P2", seed=2, SOPInstanceUID="1.2"))
     assert [report.PatientID for report in later] == ["P2"]
     (mended,) = bench.reports_after(clear, lost)
@@ -196,5 +205,6 @@ def test_a_recalled_report_cannot_be_resent(bench):
     bench.receive(*(images := exam(right=[TUMOR])))
     bench.assess()
     bench.receive(*joining(images, *exam("P2")))
+    bench.assessor.step()  # it is decoded, and so known to be the same picture
     with pytest.raises(SonoEyeError, match="out of date"):
         bench.actions.resend(bench.exam_id("P1"), bench.settings.destinations)

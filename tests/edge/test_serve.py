@@ -15,7 +15,7 @@ import pytest
 from pydicom import dcmread, uid
 from pynetdicom import AE, build_context, evt
 
-from dicom_node.network.listener import Caller
+from dicom_node.network.receiving import Caller
 from edge.service.node import Node
 from edge.settings import Listening, Settings, Storage
 from sonoeye_runtime.bundle import DEMONSTRATION
@@ -58,7 +58,7 @@ def test_interleaved_exams_end_up_in_their_own_studies(node, orthanc):
 
     # A PACS that forwards everything sends the node its own results.
     node.send(stored)
-    assert node.rows("SELECT count(*) FROM images") == [(18,)]
+    assert node.rows("SELECT count(content) FROM arrivals") == [(18,)]
     assert node.stop() == 0
     assert stat.S_IMODE(node.data.stat().st_mode) == 0o700
     assert all(json.loads(line)["message"] for line in node.log.splitlines())
@@ -138,7 +138,7 @@ def test_a_new_bundle_takes_over_and_a_bad_one_does_not(node, pacs, tmp_path):
     association = AE().associate("127.0.0.1", node.port, [context], "SONOEYE")
     before, after = exam(views=2)
     association.send_c_store(before)
-    until(lambda: node.rows("SELECT 1 FROM images WHERE bundle IS NOT NULL"))
+    until(lambda: node.rows("SELECT 1 FROM scores"))
     for folder, logged in ((tmp_path, "old bundle goes on"), (manifest.parent, "serving next")):
         node.configure(pacs.settings(), model={"path": str(folder)})
         node.process.send_signal(signal.SIGHUP)
@@ -148,7 +148,8 @@ def test_a_new_bundle_takes_over_and_a_bad_one_does_not(node, pacs, tmp_path):
     association.release()
     node.settle()
     assert said(pacs.reports()[0], "Model")[0].startswith("next")
-    assert node.rows("SELECT count(DISTINCT bundle) FROM images") == [(1,)]
+    by_both = "SELECT count(*) FROM scores GROUP BY content ORDER BY 1"
+    assert node.rows(by_both) == [(1,), (2,)]
 
 
 def test_below_the_disk_floor_images_are_refused_and_delivery_goes_on(node, pacs):
@@ -217,7 +218,7 @@ def test_pull_fetches_earlier_studies_once(node, orthanc, tmp_path, method):
     orthanc.know(node)
     node.configure(orthanc.settings()).start()
     assert "found: 0" in node.command("pull", "--patient", "P*", *method).stdout
-    assert "Fetched now: 1" in node.command("pull", "--patient", "P1", *method).stdout
+    assert "Fetched now: 1" in node.command("pull", "--patient", "P1", "--report", *method).stdout
     node.settle()
     (report,) = (result for result in orthanc.objects() if result.Modality == "SR")
     assert evidence(report) == uids(wanted)
@@ -245,16 +246,17 @@ def test_a_broken_off_view_withholds_tier_1_until_it_comes(node, pacs, monkeypat
     assert [tier(report) for report in reports] == [None, "EYERADS-1"]
 
 
-def test_no_exam_waits_for_a_clock_that_was_set_back(tmp_path, monkeypatch):
-    listening = Listening(port=free_port(), quiet_seconds=2)
-    node = Node(Settings(data_dir=tmp_path, listener=listening, storage=Storage(least_free_mb=0)))
+def test_no_exam_waits_for_a_clock_that_was_set_back(tmp_path):
+    listening = Listening(port=free_port(), quiet_seconds=0.5)
+    settings = Settings(data_dir=tmp_path, listener=listening, storage=Storage(least_free_mb=0))
+    ahead = [3600]
+    node = Node(settings, lambda: time.time() + ahead[0])
     try:
         node.listen()
-        monkeypatch.setattr(time, "time", lambda real=time.time: real() + 3600)
-        node.store(as_bytes(*exam()), Caller("BSCAN1", "127.0.0.1"))
+        node.intake.store(as_bytes(*exam()), Caller("BSCAN1", "127.0.0.1"))
         node.work()
-        until(lambda: node.db.value("SELECT bundle FROM images"))
-        monkeypatch.undo()
+        until(lambda: node.db.value("SELECT 1 FROM scores"))
+        ahead[0] = 0
         assert until(lambda: node.db.value("SELECT tier FROM exams"), 30) == 1
     finally:
         node.stop()

@@ -7,7 +7,7 @@ import pytest
 from pydicom import uid
 
 from dicom_node import limits
-from dicom_node.network.listener import Caller, NoRoomError
+from dicom_node.network.receiving import NotStoredError
 from edge.assessment.worker import JobError
 from engines.interface import EngineError
 from sonoeye_runtime.errors import SonoEyeError
@@ -32,10 +32,10 @@ def test_a_refused_view_withholds_tier_1_until_it_comes(bench, monkeypatch, firs
         bench.receive(stored)
     with monkeypatch.context() as patch:
         patch.setattr(type(bench.intake), "has_room", False)
-        with pytest.raises(NoRoomError, match="nearly full"):
+        with pytest.raises(NotStoredError, match="nearly full"):
             bench.receive(refused)
-    assert [tier(report) for report in bench.reports_after(stored)] == [None]
-    assert [tier(report) for report in bench.reports_after(refused)] == ["EYERADS-1"]
+    assert bench.tiers_after(stored) == [None]
+    assert bench.tiers_after(refused) == ["EYERADS-1"]
 
 
 def test_resend_moves_results_on_from_a_destination_that_was_renamed(bench):
@@ -67,7 +67,8 @@ def test_the_scanners_own_report_is_set_aside_and_revises_nothing(bench):
     image, document, later = exam(views=3)
     for other in (document, later):
         other.SOPClassUID, other.Modality, other.ImageLaterality = uid.BasicTextSRStorage, "SR", ""
-    assert [tier(report) for report in bench.reports_after(document, image)] == ["EYERADS-1"]
+        del other.PixelData, other.Rows
+    assert bench.tiers_after(document, image) == ["EYERADS-1"]
     assert bench.reports_after(later) == []
 
 
@@ -76,7 +77,7 @@ def test_an_object_too_damaged_to_place_withholds_tier_1_until_it_comes_whole(be
     data = as_bytes(ill)
     (report,) = bench.reports_after(clear, data[: data.index(b"Doe^")])
     assert (tier(report), "too damaged" in said(report, "Images left out")[0]) == (None, True)
-    assert [tier(report) for report in bench.reports_after(apart)] == ["EYERADS-1"]
+    assert bench.tiers_after(apart) == ["EYERADS-1"]
     mended = {report.PatientID: tier(report) for report in bench.reports_after(ill)}
     assert mended == {"P1": "EYERADS-1", "P2": "EYERADS-4"}
 
@@ -93,9 +94,9 @@ def test_an_exam_past_its_limit_refuses_images_and_is_not_called_normal(bench, m
     monkeypatch.setattr(limits, "EXAM_IMAGES", 2)
     *fitting, extra = exam(views=3)
     bench.receive(*fitting)
-    with pytest.raises(NoRoomError, match="at most 2 images"):
+    with pytest.raises(NotStoredError, match="at most 2 images"):
         bench.receive(extra)
-    assert [tier(report) for report in bench.reports_after()] == [None]
+    assert bench.tiers_after() == [None]
 
 
 def test_an_exam_that_keeps_crashing_the_worker_is_set_aside_and_the_rest_go_on(bench):
@@ -107,8 +108,11 @@ def test_an_exam_that_keeps_crashing_the_worker_is_set_aside_and_the_rest_go_on(
     bench.worker.score = score
     reports = bench.reports_after(*exam("P1"), *exam("POISON"), *exam("P3"))
     assert sorted(report.PatientID for report in reports) == ["P1", "P3"]
-    row = bench.db.rows("SELECT state, failure FROM exams WHERE patient_id = 'POISON'")[0]
-    assert tuple(row) == ("set aside", "the worker process died (status -11)")
+    poison = bench.stored("POISON")
+    assert (poison.progress, poison.failure) == (
+        "set aside",
+        "the worker process died (status -11)",
+    )
 
 
 def test_an_image_that_arrives_during_an_assessment_is_in_its_one_report(bench):
@@ -148,11 +152,13 @@ def test_an_image_and_its_folder_are_synced_before_it_is_recorded(bench, monkeyp
 
     def fsync(descriptor):
         name = os.path.realpath(f"/proc/self/fd/{descriptor}")
-        synced.append((name.rpartition("/")[2][-4:], bench.db.value("SELECT count(*) FROM images")))
+        synced.append(
+            (name.rpartition("/")[2][-4:], bench.db.value("SELECT count(outcome) FROM arrivals"))
+        )
 
     monkeypatch.setattr(os, "fsync", fsync)
     bench.receive(*exam())
-    assert synced == [(".dcm", 0), ("ects", 0)]
+    assert synced == [("part", 0), ("ects", 0)]
     assert bench.db.value("PRAGMA synchronous") == 2  # FULL
 
 
@@ -161,8 +167,8 @@ def test_a_view_refused_on_a_disk_too_full_to_note_it_withholds_tier_1(bench, wh
     stored, refused = exam(views=2)
 
     def refuse():
-        with full_disk(), pytest.raises(NoRoomError):
-            bench.intake.store(as_bytes(refused), Caller("BSCAN1", "127.0.0.1"))
+        with full_disk(), pytest.raises(NotStoredError):
+            bench.receive(refused)
 
     def conclude(*arguments, real=bench.worker.conclude):
         bench.worker.conclude = real
@@ -174,16 +180,14 @@ def test_a_view_refused_on_a_disk_too_full_to_note_it_withholds_tier_1(bench, wh
         bench.worker.conclude = conclude
     else:
         refuse()
-    assert bench.reports_after() == []  # it has been reopened
-    bench.db.rows("UPDATE exams SET due_at = 0")
-    assert [tier(report) for report in bench.reports_after()] == [None]
-    assert [tier(report) for report in bench.reports_after(refused)] == ["EYERADS-1"]
+    assert bench.tiers_after() == [None]
+    assert bench.tiers_after(refused) == ["EYERADS-1"]
 
 
 def test_an_ultrasound_picture_of_any_class_is_a_scan(bench):
     (clear,) = exam()
     (ill,) = joining(exam(right=[TUMOR], SOPClassUID=uid.EnhancedUSVolumeStorage), clear)
-    assert [tier(report) for report in bench.reports_after(clear, ill)] == ["EYERADS-4"]
+    assert bench.tiers_after(clear, ill) == ["EYERADS-4"]
 
 
 def test_an_engine_that_cannot_start_is_not_tried_at_every_wake(bench):

@@ -2,21 +2,28 @@
 
 import io
 import resource
+import time
 from contextlib import contextmanager
 
 from pydicom import dcmread
 
-from dicom_node.network.listener import Caller
 from dicom_node.network.peers import Destination
+from dicom_node.network.receiving import Caller, Offer
 from edge.assessment.assessor import Assessor
 from edge.assessment.worker import Serving
+from edge.intake.facts import Route
+from edge.intake.pulling import recover_pulls
+from edge.intake.receiver import Intake
 from edge.service.metrics import Metrics
 from edge.settings import Listening, Settings, Storage
 from edge.store.actions import Actions
 from edge.store.database import Store
 from edge.store.deliveries import Deliveries
-from edge.store.intake import Intake
-from tests.support.scans import as_bytes
+from edge.store.overview import Exams
+from edge.store.queue import shorten_waits
+from tests.support.scans import as_bytes, tier
+
+_METRICS = Metrics()
 
 
 @contextmanager
@@ -35,53 +42,99 @@ class InlineWorker:
 
     def __init__(self, pipeline):
         self.score, self.conclude = pipeline.score, pipeline.conclude
+        self.assess = lambda exam: pipeline.report(exam).revision
         self.ready = lambda: Serving(pipeline.engine.bundle, "cpu", "", 1)
 
 
+def scanner(title="BSCAN1"):
+    """A new association."""
+    return Caller(title, "127.0.0.1")
+
+
 class Bench:
-    def __init__(self, folder, pipeline):
-        self.settings = Settings(
+    """Its clock moves only when it is told to `wait`, and a millisecond for each object."""
+
+    def __init__(self, folder, pipeline, quiet_seconds=0):
+        self.settings = Settings.model_construct(
             data_dir=folder,
-            listener=Listening(quiet_seconds=0),
+            listener=Listening(quiet_seconds=quiet_seconds),
             storage=Storage(least_free_mb=0),
             destinations=[Destination(name="pacs", host="127.0.0.1")],
         )
-        self.db, self.worker = Store(folder), InlineWorker(pipeline)
+        self.time, self.worker, self._words = time.time(), InlineWorker(pipeline), pipeline.words
+        self._start()
+
+    def _start(self):
+        self.db = Store(self.settings.data_dir, lambda: self.time)
         self.intake, self.actions = Intake(self.db, self.settings), Actions(self.db, "test")
-        self._assessor = Assessor(
-            self.db, self.settings, Metrics(), lambda: None, lambda _: self.worker
+        self.assessor = Assessor(
+            self.db, self.settings, _METRICS, lambda: None, lambda _: self.worker
         )
+
+    def crash(self):
+        """Loses what is not on disk, and starts as the node does."""
+        self.db.close()
+        self._start()
+        self.intake.recover(Route.ASSOCIATION)
+        recover_pulls(self.intake)
+        shorten_waits(self.db)
+
+    def wait(self, seconds):
+        self.time += seconds
+
+    def begin(self, image, caller, share=0.5):
+        """Sends the command and a share of the bytes. Returns the transfer, and the rest."""
+        data = image if isinstance(image, bytes) else as_bytes(image)
+        offer = (
+            Offer() if isinstance(image, bytes) else Offer(image.SOPClassUID, image.SOPInstanceUID)
+        )
+        self.wait(0.001)
+        transfer, end = self.intake.begin(caller, offer), int(share * len(data))
+        transfer.write(data[:end])
+        return transfer, data[end:]
+
+    def store(self, image, caller):
+        self.begin(image, caller, share=1)[0].finish()
 
     def receive(self, *images):
         """In one association."""
-        caller = Caller("BSCAN1", "127.0.0.1")
+        caller = scanner()
         try:
             for image in images:
-                self.intake.store(image if isinstance(image, bytes) else as_bytes(image), caller)
+                self.store(image, caller)
         finally:
-            self.intake.association_ended(caller)
+            self.intake.ended(caller, clean=True)
 
     def assess(self):
-        while self._assessor.step() == 0:
+        while self.assessor.step() == 0:
             pass
+
+    def delivered_files(self):
+        """Plays the outbox, and yields the form and the bytes of each result that may go."""
+        outbox = Deliveries(self.db, "pacs")
+        outbox.retry_now()
+        for result in outbox.due(1000):
+            if outbox.may_send(result, sending=True):
+                yield result.form, self.db.objects.path(result.content).read_bytes()
+                outbox.delivered(result)
 
     def deliver(self):
         """The reports among what was due."""
-        outbox, reports = Deliveries(self.db, "pacs"), []
-        while due := outbox.due(100):
-            for result in due:
-                data = (self.db.objects / result["file"]).read_bytes()
-                reports += [dcmread(io.BytesIO(data))] if result["form"] == "sr" else []
-                outbox.delivered(result)
-        return reports
+        return [dcmread(io.BytesIO(data)) for form, data in self.delivered_files() if form == "sr"]
 
     def reports_after(self, *images):
         self.receive(*images)
         self.assess()
         return self.deliver()
 
+    def tiers_after(self, *images):
+        return [tier(report) for report in self.reports_after(*images)]
+
     def exam_id(self, patient="P1"):
         return self.db.value("SELECT id FROM exams WHERE patient_id = ?", patient)
+
+    def stored(self, patient="P1"):
+        return Exams(self.db, self._words).one(self.exam_id(patient))
 
     def bytes_on_disk(self):
         return b"".join(path.read_bytes() for path in self.db.folder.rglob("*") if path.is_file())

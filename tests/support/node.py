@@ -94,8 +94,11 @@ class NodeProcess:
     def settle(self, seconds=90):
         """Until every exam is finished, and nothing waits to be delivered."""
         query = """SELECT 1 FROM exams WHERE state = 'collecting' UNION SELECT 1 FROM deliveries
-                   JOIN results ON results.id = result_id JOIN exams ON exams.id = exam_id
-                   WHERE deliveries.state IN ('waiting', 'uncommitted') AND NOT held"""
+                   JOIN results ON results.id = result_id
+                   JOIN revisions ON revisions.id = revision_id
+                   JOIN exams ON exams.id = exam_id
+                   WHERE deliveries.state IN ('waiting', 'uncommitted') AND hold IS NULL
+                   UNION SELECT 1 FROM arrivals WHERE outcome IS NULL"""
         until(lambda: not self.rows(query), seconds)
 
     def exam_id(self, patient):
