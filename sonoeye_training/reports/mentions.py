@@ -1,11 +1,19 @@
 """Puts each condition with its part: "retinal and choroidal detachment" names two findings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from sonoeye_runtime.categories import CATEGORIES
-from sonoeye_training.reports.rules import CONDITIONS, INCIDENTAL, MEDICINE, Condition
-from sonoeye_training.reports.tokens import Kind, Token
+from sonoeye_training.reports.rules import (
+    CONDITIONS,
+    GRAMMAR,
+    INCIDENTAL,
+    MEDICINE,
+    Condition,
+    phrases,
+)
+from sonoeye_training.reports.tokens import Kind, Token, units_of
 
+_INSIDE = {units_of(phrase) for phrase in phrases(GRAMMAR["layout"]["inside"])}
 _LISTING = ("and", "or", "list")
 _NAMES_SOMETHING = (Kind.CONDITION, Kind.FINDING, Kind.SIGN)
 
@@ -15,7 +23,7 @@ def name_findings(tokens: Sequence[Token]) -> list[Token]:
     named, shared = list[list[Token]](), set[int]()
     for index, token in enumerate(tokens):
         if token.kind is not Kind.CONDITION:
-            named.append([token])
+            named.append([token, *_misplaced(tokens, index)])
             continue
         condition = CONDITIONS[token.name]
         parts = _parts(tokens, index, condition)
@@ -38,6 +46,17 @@ def _token(meaning: str) -> Token:
     if meaning == INCIDENTAL:
         return Token(Kind.JUDGEMENT, meaning)
     return Token(Kind.FINDING if meaning in CATEGORIES else Kind.SIGN, meaning)
+
+
+def _misplaced(tokens: Sequence[Token], at: int) -> Iterator[Token]:
+    """As in "the lens lies on the retina", whose last word this may be."""
+    head = [tokens[index] for index in _within_phrase(tokens, at, -1)]
+    part = next((token for token in head if token.kind in (Kind.PART, *_NAMES_SOMETHING)), None)
+    rule = part and part.kind is Kind.PART and MEDICINE["misplaced"].get(part.name)
+    if part and rule and tokens[at].kind is Kind.PART and tokens[at].name in rule["places"]:
+        between = head[: head.index(part)]
+        if any(token.is_word("preposition") and token.units in _INSIDE for token in between):
+            yield _token(rule["means"])
 
 
 def _qualified(meaning: str, tokens: Sequence[Token], at: int) -> str:
@@ -86,9 +105,8 @@ def _parts(tokens: Sequence[Token], at: int, condition: Condition) -> list[int]:
 def _leads_to(tokens: Sequence[Token], at: int, part: int) -> bool:
     """As "in" does, and "near" does not."""
     between = tokens[at + 1 : part]
-    inside = {"in", "within", "inside", "into", "throughout", "at", "on", "involving", "位"}
     return all(
-        token.units[0] in inside if token.is_word("preposition") else not token.is_word("link")
+        token.units in _INSIDE if token.is_word("preposition") else not token.is_word("link")
         for token in between
     )
 
@@ -132,6 +150,9 @@ def _earlier_part(tokens: Sequence[Token], at: int, condition: Condition) -> lis
     )
     # "Vitreous hemorrhage with a detachment" is none of the vitreous.
     beside = [tokens[index] for index in _within_phrase(tokens, part, -1)]
-    taken = any(token.kind in (*_NAMES_SOMETHING, Kind.JUDGEMENT) for token in (*beside, *between))
+    taken = any(
+        token.kind in (*_NAMES_SOMETHING, Kind.JUDGEMENT) and token.name not in condition.follows
+        for token in (*beside, *between)
+    )
     changes_nothing = condition.of[tokens[part].name] not in CATEGORIES
     return [part] if listed or not taken or changes_nothing else []

@@ -7,23 +7,25 @@ from functools import cache, lru_cache
 from sonoeye_runtime.categories import NORMAL, Eye, by_rank
 from sonoeye_runtime.wording import Language
 from sonoeye_training.reports.mentions import name_findings
-from sonoeye_training.reports.rules import STANDARD, phrases, standard_name
+from sonoeye_training.reports.negation import resolve_not
+from sonoeye_training.reports.phrase import CURRENT, Phrase, Stance
+from sonoeye_training.reports.rules import GRAMMAR, STANDARD, phrases, standard_name
 from sonoeye_training.reports.sections import BODY, sentences
-from sonoeye_training.reports.sides import Statement, by_eye, without_yardsticks
+from sonoeye_training.reports.sides import Statement, by_eye, named, without_yardsticks
 from sonoeye_training.reports.site_phrases import SitePhrases
-from sonoeye_training.reports.stance import STILL, Phrase, Stance, is_substance, phrases_of
+from sonoeye_training.reports.stance import phrases_of
 from sonoeye_training.reports.tokens import (
-    CUES,
     Kind,
     Lexicon,
     expand_shorthand,
     tokenise,
     units_of,
 )
-from sonoeye_training.reports.verdict import UnclearError, labels_of, named
+from sonoeye_training.reports.verdict import UnclearError, labels_of
 
 MAX_CHARACTERS = 20_000
 MAX_SENTENCE = 1_500
+_ANNOUNCING = {units_of(phrase) for phrase in phrases(GRAMMAR["layout"]["announcing"])}
 _NO_PHRASES = SitePhrases()
 
 
@@ -89,7 +91,11 @@ def read_report(text: str, site_phrases: SitePhrases = _NO_PHRASES) -> Reading:
     shares = by_eye(report)
     unplaced = shares.pop(Eye.UNKNOWN) if Eye.UNKNOWN in shares and len(shares) > 1 else []
     eyes = {eye: _eye_report(statements) for eye, statements in shares.items()}
-    if unplaced:
+    if _sections_disagree(shares):
+        eyes = dict.fromkeys(
+            eyes, EyeReport(unclear="it describes one eye and concludes on the other")
+        )
+    elif unplaced:
         placed = {name for eye in eyes.values() for name in eye.findings}
         rest = _eye_report(unplaced)
         if loose := {*rest.findings, *rest.mentioned} - placed:
@@ -117,24 +123,27 @@ def _unclear(reason: str) -> Reading:
 
 @lru_cache(maxsize=4096)  # a clinic's reports are made of the same sentences
 def _phrases(sentence: str) -> list[Phrase]:
-    return phrases_of(name_findings(without_yardsticks(tokenise(sentence))))
+    return phrases_of(name_findings(resolve_not(without_yardsticks(tokenise(sentence)))))
 
 
 def _dangles(sentence: Sequence[Phrase]) -> bool:
-    """As "No evidence of:" does."""
+    """Is a denial and nothing else, as "No evidence of:" is."""
     tokens = [token for phrase in sentence for token in phrase.tokens]
-    denies = any(t.kind in CUES and t.name == Stance.DENIED for t in tokens)
-    return denies and not any(
-        is_substance(t) or t.is_word("feature", "change") or t.name == STILL for t in tokens
-    )
+    denials = [t for t in tokens if t.kind is Kind.BEFORE and t.name == Stance.DENIED]
+    rest = [t for t in tokens if t not in denials and not t.is_word("verb", "shows", "of", "colon")]
+    return bool(denials) and all(t.units in _ANNOUNCING for t in rest)
+
+
+def _sections_disagree(shares: dict[Eye, list[Statement]]) -> bool:
+    sections = [{statement.section for statement in share} for share in shares.values()]
+    return sorted(map(len, sections)) == [1, 1] and sections[0] != sections[1]
 
 
 def _eye_report(statements: Sequence[Statement]) -> EyeReport:
     try:
         findings = labels_of(statements)
     except UnclearError as error:
-        current = Stance.AFFIRMED, Stance.DOUBTED, Stance.AMBIGUOUS
-        mentioned = tuple(by_rank(named(statements, Kind.FINDING, *current)))
+        mentioned = tuple(by_rank(named(statements, Kind.FINDING, *CURRENT)))
         return EyeReport((), (), (), error.reason, mentioned, error.unknown_phrases)
     if findings == (NORMAL,):
         return EyeReport(findings)

@@ -14,7 +14,8 @@ def _load(name: str) -> dict[str, Any]:
     return tomllib.loads(path.read_text("utf-8"))
 
 
-MEDICINE, GRAMMAR, VOCABULARY = _load("medicine"), _load("grammar"), _load("vocabulary")
+MEDICINE = _load("findings") | _load("signs")
+GRAMMAR, VOCABULARY = _load("grammar"), _load("vocabulary")
 ABBREVIATIONS, STANDARD = _load("abbreviations"), _load("standard")
 SETTINGS = MEDICINE["settings"]
 
@@ -28,6 +29,7 @@ class Condition:
     words: str
     alone: str
     of: dict[str, str] = field(default_factory=dict)
+    follows: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)

@@ -40,9 +40,9 @@ _NAME_OF = {
 _HEADINGS = _any_of(",".join(_NAME_OF))
 _MAIN = _any_of(",".join(GRAMMAR["headings"][name] for name in ("findings", "impression")))
 _SIDE = rf"[ (]*(?:{_any_of(','.join(GRAMMAR['sides'].values()))})(?: *eye|眼)?[ )]*"
-_START = rf"(?:^|(?<=[.;。,])|(?<=  )|(?<=\d )|(?<={_HAN} ))[ #*\[【]*"
+_START = rf"(?:^|(?<=[.;。,:])|(?<=  )|(?<=\d )|(?<={_HAN} ))[ #*\[【]*"
 _HEADING = re.compile(
-    rf"{_START}(?P<side>{_SIDE})?(?P<name>{_HEADINGS})(?:\(s\))?(?P<after>{_SIDE})?"
+    rf"{_START}(?:(?P<side>{_SIDE}):? *)?(?P<name>{_HEADINGS})(?:\(s\))?(?P<after>{_SIDE})?"
     rf"[ *]*(?::|[\]】]:?|[-–—]+ |(?<={_HAN}) )"
     rf"|^[ #*]*(?P<alone>{_HEADINGS})[ *]*$"
     rf"|(?<![a-z])(?P<within>{_MAIN}) *:"
@@ -58,6 +58,10 @@ _WRAPPED = re.compile(
 )
 _ANSWER = re.compile(
     rf":? *\n *(?=(?:{_any_of(GRAMMAR['layout']['answers'])})[ .]*$)", re.MULTILINE
+)
+_CONCLUDING = re.compile(
+    rf" *(?:{_any_of(GRAMMAR['layout']['concluding'])})"
+    rf"(?:(?<={_HAN})|,|(?: \w+){{0,3}} (?:{_any_of(GRAMMAR['words']['link'])})\b)"
 )
 _END = re.compile(
     r"[。;!]|(?<!\bvs)(?<!\bdr)(?<!\bapprox)(?<!\bvit)(?<!\b[a-z])\.(?!\d)|\.$|\.(?= \d)"
@@ -77,13 +81,20 @@ def sentences(text: str) -> list[Sentence]:
             name = "indication" if later & {"findings", "impression"} else "impression"
         if name == "remark":
             name = "impression" if any(s.section is Section.IMPRESSION for s in found) else ""
-        own = len(pieces)
+        own, concluding = len(pieces), False
         described = "findings" in later or any(s.section is Section.IMPRESSION for s in found)
         if name in ("indication", "signature") and lines and not described:
             # Findings with no heading of their own follow on the next line, or in the same one.
             own = len(lines[0]) if len(lines) > 1 else 1
         for place, piece in enumerate(pieces):
             section = Section(name or "findings") if place < own else Section.FINDINGS
+            if index == 0 and "findings" in later:
+                section = Section.INDICATION  # a letterhead or a title
+            if later and place == len(pieces) - 1 and re.fullmatch(rf"{_SIDE}:? *", lines[-1][0]):
+                section = Section.FINDINGS  # an eye's name above its own headings
+            if section is Section.FINDINGS and "impression" not in later:
+                concluding = concluding or bool(_CONCLUDING.match(piece))
+                section = Section.IMPRESSION if concluding else section
             found.append(Sentence(section, piece, place in (0, own)))
     return found
 

@@ -1,16 +1,18 @@
 """Says which eye each phrase of a report is about."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from sonoeye_runtime.categories import Eye
+from sonoeye_training.reports.phrase import CURRENT, Phrase, Stance
 from sonoeye_training.reports.sections import BODY, Section, Sentence
-from sonoeye_training.reports.stance import Phrase, Stance, is_substance
 from sonoeye_training.reports.tokens import Kind, Token
 
 Eyes = frozenset[Eye]
+Report = Sequence[tuple[Sentence, Sequence[Phrase]]]
 
 NONE, BOTH = Eyes(), Eyes({Eye.RIGHT, Eye.LEFT})
+_NO_SIDE = Eyes({Eye.UNKNOWN})
 _NAMED = {"right": Eyes({Eye.RIGHT}), "left": Eyes({Eye.LEFT}), "both": BOTH}
 
 
@@ -26,80 +28,83 @@ class Statement:
     def phrase(self) -> Phrase:
         return self.sentence[self.place]
 
+    @property
+    def from_here(self) -> list[Token]:
+        """Its own tokens, and those of the rest of its sentence."""
+        return [token for phrase in self.sentence[self.place :] for token in phrase.tokens]
+
+
+def named(statements: Iterable[Statement], kind: Kind, *stances: Stance) -> set[str]:
+    return {name for statement in statements for name in statement.phrase.names(kind, *stances)}
+
 
 def without_yardsticks(tokens: Sequence[Token]) -> list[Token]:
     """Drops the side in "smaller than the left eye"."""
     kept, compared = [], False
     for token in tokens:
-        kept.append(
-            token._replace(kind=Kind.FILLER) if compared and token.kind is Kind.SIDE else token
+        kept.append(token.read_as(Kind.FILLER) if compared and token.kind is Kind.SIDE else token)
+        compared = (
+            token.is_word("compared")
+            or token.name == Stance.ASIDE
+            or (compared and token.kind is Kind.FILLER)
         )
-        compared = token.is_word("compared") or (compared and token.kind is Kind.FILLER)
     return kept
 
 
-def by_eye(report: Sequence[tuple[Sentence, Sequence[Phrase]]]) -> dict[Eye, list[Statement]]:
+def by_eye(report: Report) -> dict[Eye, list[Statement]]:
     """Shares the findings and the impression out. `Eye.UNKNOWN` gets what cannot be placed."""
-    asked = NONE.union(
-        *(
-            _NAMED.get(token.name, NONE)
-            for sentence, phrases in report
-            for phrase in phrases
-            for token in phrase.tokens
-            if sentence.section is Section.INDICATION and token.kind is Kind.SIDE
-        )
-    )
-    statements = list(_statements(report, asked))
-    named = NONE.union(*(statement.eyes for statement in statements)) - {Eye.UNKNOWN}
-    placed = [s for s in statements if s.eyes and s.phrase.held(Stance.AFFIRMED)]
-    abnormal = NONE.union(*(s.eyes for s in placed if _affirms_abnormal(s)))
-    is_abnormal = any(map(_affirms_abnormal, statements))
-    if not named:
-        named = Eyes({Eye.UNKNOWN}) if not asked or (asked == BOTH and is_abnormal) else asked
-    shares: dict[Eye, list[Statement]] = {eye: [] for eye in Eye if eye in named}
+    sides = _sides_in(report, [Section.INDICATION])
+    asked = NONE.union(*(_NAMED.get(side, NONE) for side in sides))
+    statements = list(_statements(report, asked if len(asked) == 1 else NONE))
+    abnormal = [statement for statement in statements if statement.phrase.has_abnormal(*CURRENT)]
+    abnormal_eyes = NONE.union(*(statement.eyes for statement in abnormal))
+    examined = NONE.union(*(statement.eyes for statement in statements)) - _NO_SIDE
+    if not examined:
+        examined = asked if asked and not (asked == BOTH and abnormal) else _NO_SIDE
+    shares: dict[Eye, list[Statement]] = {eye: [] for eye in Eye if eye in examined}
     for statement in statements:
-        if statement.eyes == {Eye.UNKNOWN}:  # "the other eye", of an eye that is not named
+        if statement.eyes == _NO_SIDE:  # "the other eye", of an eye that is not named
             continue
-        eyes = statement.eyes or named
-        if not statement.eyes and named == BOTH and _affirms_abnormal(statement):
-            eyes = abnormal if len(abnormal) == 1 else Eyes({Eye.UNKNOWN})
+        eyes = statement.eyes or examined
+        if not statement.eyes and examined == BOTH and statement.phrase.has_abnormal(*CURRENT):
+            eyes = abnormal_eyes if len(abnormal_eyes) == 1 else _NO_SIDE
         for eye in eyes:
-            shares.setdefault(eye, []).append(replace(statement, eyes=eyes))
+            shares.setdefault(eye, []).append(replace(statement, eyes=Eyes({eye})))
     return shares
 
 
-def _affirms_abnormal(statement: Statement) -> bool:
-    held = statement.phrase.held(Stance.AFFIRMED, Stance.DOUBTED, Stance.AMBIGUOUS)
-    return any(token.is_abnormal for token in held)
+def _sides_in(report: Report, sections: Sequence[Section]) -> set[str]:
+    phrases = (p for sentence, phrases in report if sentence.section in sections for p in phrases)
+    return {side for phrase in phrases for side in phrase.names(Kind.SIDE)}
 
 
-def _statements(
-    report: Sequence[tuple[Sentence, Sequence[Phrase]]], asked: Eyes
-) -> Iterator[Statement]:
+def _statements(report: Report, asked: Eyes) -> Iterator[Statement]:
+    """A side holds until the next, or the section's end; one above a heading, beyond that."""
     body = [(sentence, phrases) for sentence, phrases in report if sentence.section in BODY]
-    sides = {t.name for _, ps in body for p in ps for t in p.tokens if t.kind is Kind.SIDE}
-    single = asked if len(asked) == 1 else NONE
-    carried, block, last_single = single if sides else NONE, NONE, single
+    sides = _sides_in(report, BODY)
+    carried, above_headings, last_eye = asked if sides else NONE, NONE, asked
     for number, (sentence, phrases) in enumerate(body):
         if sentence.opens_section and number:
-            carried = block
+            carried = above_headings
         stated = []
         for phrase in phrases:
-            side = next((token.name for token in phrase.tokens if token.kind is Kind.SIDE), "")
-            other = BOTH - last_single if last_single else Eyes({Eye.UNKNOWN})
+            side = min(phrase.names(Kind.SIDE), default="")
+            other = BOTH - last_eye if last_eye else _NO_SIDE
             stated.append(other if side == "other" else _NAMED.get(side, NONE))
-            last_single = stated[-1] if side in ("right", "left") else last_single
+            last_eye = stated[-1] if side in ("right", "left") else last_eye
         for place in range(len(phrases)):
             eyes = _eyes_of(phrases, stated, place, carried)
             yield Statement(sentence.section, phrases, place, eyes)
-        if any(stated):
-            carried = next(filter(None, reversed(stated)))
-            is_title = not any(is_substance(t) for phrase in phrases for t in phrase.tokens)
-            heads_sections = number + 1 < len(body) and body[number + 1][0].opens_section
-            block = carried if is_title and heads_sections else block if block == carried else NONE
-            last = next(p for p, eyes in zip(phrases[::-1], stated[::-1], strict=True) if eyes)
-            if carried == BOTH and not is_title and (sides != {"both"} or _trails(last)):
-                carried = NONE  # "PVD in both eyes. Small tear." has a tear in which?
+        if not any(stated):
+            continue
+        last = max(place for place, eyes in enumerate(stated) if eyes)
+        carried, is_title = stated[last], not any(phrase.has_subject for phrase in phrases)
+        if is_title and number + 1 < len(body) and body[number + 1][0].opens_section:
+            above_headings = carried
+        elif above_headings != carried:
+            above_headings = NONE
+        if carried == BOTH and not is_title and (sides != {"both"} or _trails(phrases[last])):
+            carried = NONE  # "PVD in both eyes. Small tear." has a tear in which?
 
 
 def _eyes_of(phrases: Sequence[Phrase], stated: Sequence[Eyes], at: int, carried: Eyes) -> Eyes:
@@ -111,7 +116,7 @@ def _eyes_of(phrases: Sequence[Phrase], stated: Sequence[Eyes], at: int, carried
     leads = before is not None and not _trails(phrases[before], first=before == 0)
     if after is not None and _trails(phrases[after]):
         chained = all(phrase.join not in ("comma", "but") for phrase in phrases[at + 1 : after + 1])
-        only_a_side = not any(map(is_substance, phrases[after].tokens))
+        only_a_side = not phrases[after].has_subject
         follows = before is not None and (leads or phrases[at].join == "with")
         if chained or (not follows and (only_a_side or before is not None or not carried)):
             return stated[after]
@@ -120,6 +125,6 @@ def _eyes_of(phrases: Sequence[Phrase], stated: Sequence[Eyes], at: int, carried
 
 def _trails(phrase: Phrase, *, first: bool = False) -> bool:
     at = next(index for index, token in enumerate(phrase.tokens) if token.kind is Kind.SIDE)
-    if not any(map(is_substance, phrase.tokens)):
+    if not phrase.has_subject:
         return not first
-    return any(map(is_substance, phrase.tokens[:at]))
+    return any(token.is_subject for token in phrase.tokens[:at])

@@ -1,247 +1,183 @@
 """Says whether each word of a sentence is affirmed, denied, doubted or of the past.
 
-A cue reaches to the end of its phrase and on along a list, as in ConText (Harkema et al., 2009).
+A cue reaches to the end of its phrase and on along a list, much as in the ConText algorithm.
 """
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from enum import StrEnum
+from collections.abc import Sequence
 from itertools import pairwise
 
-from sonoeye_training.reports.tokens import CUES, Kind, Token
+from sonoeye_training.reports.phrase import (
+    OVER,
+    PENDING,
+    STEADY,
+    STILL,
+    Phrase,
+    Stance,
+    split_phrases,
+)
+from sonoeye_training.reports.rules import SETTINGS
+from sonoeye_training.reports.tokens import CUES, Kind, Token, is_everyday
 
-
-class Stance(StrEnum):
-    """Most are the names of cues in grammar.toml."""
-
-    AFFIRMED = "affirmed"
-    DENIED = "denied"
-    DOUBTED = "doubted"
-    """The writer is not sure."""
-    AMBIGUOUS = "ambiguous"
-    """The grammar allows two readings."""
-    ASIDE = "aside"
-    REQUEST = "request"
-    PAST = "past"
-    OPERATED = "operated"
-    GONE = "gone"
-
-
-STILL = "still"
-_OVER = (Stance.PAST, Stance.OPERATED, Stance.GONE)
-_SUBSTANCE = (Kind.FINDING, Kind.SIGN, Kind.PART, Kind.JUDGEMENT, Kind.UNKNOWN)
-_ABNORMAL = Token(Kind.SIGN, "abnormal")
-
-
-@dataclass
-class Phrase:
-    """What lies between two commas or conjunctions."""
-
-    join: str
-    """The kind of the one before it."""
-    tokens: list[Token] = field(default_factory=list)
-    stances: list[Stance] = field(default_factory=list)
-
-    def held(self, *stances: Stance) -> list[Token]:
-        pairs = zip(self.tokens, self.stances, strict=True)
-        return [token for token, stance in pairs if stance in stances]
-
-    def has(self, *kinds: Kind) -> bool:
-        return any(token.kind in kinds for token in self.tokens)
-
-    def has_word(self, *names: str) -> bool:
-        return any(token.is_word(*names) for token in self.tokens)
-
-    @property
-    def is_abnormal(self) -> bool:
-        return self.has(Kind.FINDING, Kind.SIGN)
-
-    @property
-    def stands_alone(self) -> bool:
-        """Has a verb or a cue of its own, and so is no mere item of a list."""
-        healthy = any(token.is_healthy for token in self.tokens)
-        return healthy or self.has(*CUES) or self.has_word("verb", "shows", "link")
+_ACROSS_WITH = {
+    Stance.PAST: Stance.AMBIGUOUS,  # "history of trauma with retinal detachment"
+    Stance.ASIDE: Stance.AMBIGUOUS,
+    Stance.DOUBTED: Stance.DOUBTED,
+}
+_ENDS_AT_A_COMMA = (Stance.OPERATED, Stance.GONE)
 
 
 def phrases_of(tokens: Sequence[Token]) -> list[Phrase]:
     """Splits a sentence, and gives each token its stance."""
-    phrases = list(_split(_resolve_not(tokens)))
+    phrases = list(split_phrases(tokens))
     carried = Stance.AFFIRMED
     for index, phrase in enumerate(phrases):
-        carried = _read_forwards(phrase, _carried_into(phrases[index:], carried))
+        carried = _read_forwards(phrase, _carried_into(phrases, index, carried))
+        needs_an_object = carried not in (Stance.DENIED, Stance.REQUEST, Stance.AMBIGUOUS)
+        if needs_an_object and not any(map(_is_a_diagnosis, phrase.held(carried))):
+            carried = Stance.AFFIRMED  # "as on the prior scan"
     for index in range(len(phrases)):
         _read_backwards(phrases[: index + 1])
+        _keep_in_the_present(phrases[: index + 1])
     _doubt_alternatives(phrases)
     return phrases
 
 
-def is_substance(token: Token) -> bool:
-    return token.kind in _SUBSTANCE and (token.kind, token.name) != (Kind.PART, "eye")
+def _is_a_diagnosis(token: Token) -> bool:
+    is_a_term = token.kind is Kind.UNKNOWN and not is_everyday(token.name)
+    return token.is_abnormal or token.kind is Kind.JUDGEMENT or is_a_term
 
 
-def _resolve_not(tokens: Sequence[Token]) -> list[Token]:
-    """Reads "not" by what follows it: "not seen", "not attached", "not resolved", "not mobile"."""
-    tokens = list(tokens)
-    for index, token in enumerate(tokens):
-        is_denial = (token.kind, token.name) == (Kind.BEFORE, Stance.DENIED)
-        if not token.is_word("not") and not is_denial:
-            continue
-        rest = range(index + 1, len(tokens))
-        telling = (i for i in rest if tokens[i].kind not in (Kind.FILLER, Kind.GRADE))
-        at = next((i for i in telling if not tokens[i].is_word("modifier")), index)
-        following = tokens[at]
-        if following.is_healthy:
-            tokens[index], tokens[at] = _as(token, Kind.FILLER), _as(following, *_ABNORMAL[:2])
-        elif following.kind is Kind.EITHER and following.name in _OVER:
-            tokens[index], tokens[at] = _as(token, Kind.FILLER), _as(following, Kind.EITHER, STILL)
-        elif is_denial:
-            continue
-        elif following.kind is Kind.UNKNOWN:
-            tokens[index] = _as(token, Kind.EITHER, Stance.DOUBTED)
-        elif is_substance(following) or following.is_word("verb", "shows", "link"):
-            tokens[index] = _as(token, Kind.BEFORE, Stance.DENIED)
-        elif index + 1 == len(tokens) or tokens[index + 1].name == "comma":
-            tokens[index] = _as(token, Kind.EITHER, Stance.DENIED)
-        else:
-            tokens[index] = _as(token, Kind.FILLER)
-    return tokens
-
-
-def _as(token: Token, kind: Kind, name: str = "") -> Token:
-    return Token(kind, name, token.units)
-
-
-def _split(tokens: Sequence[Token]) -> Iterator[Phrase]:
-    """Cuts at each join, and between two eyes where no join parts them."""
-    phrase = Phrase("but")
-    for token in tokens:
-        side = next((i for i, t in enumerate(phrase.tokens) if t.kind is Kind.SIDE), None)
-        if token.kind is Kind.JOIN:
-            if any(earlier.kind is not Kind.JOIN for earlier in phrase.tokens):
-                yield phrase
-                phrase = Phrase(token.name)
-            elif token.name != "comma" and phrase.join != "but":  # ", or"
-                phrase.join = token.name
-        elif (
-            token.kind is Kind.SIDE and side is not None and token.name != phrase.tokens[side].name
-        ):
-            trails = any(map(is_substance, phrase.tokens[:side]))
-            cut = side + 1 if trails else len(phrase.tokens)
-            yield Phrase(phrase.join, phrase.tokens[:cut])
-            phrase = Phrase("but", phrase.tokens[cut:])
-        phrase.tokens.append(token)
-    yield phrase
-
-
-def _carried_into(phrases: Sequence[Phrase], stance: Stance) -> Stance:
-    """What the last phrase's cue makes of the first of these."""
-    phrase, affirmed = phrases[0], Stance.AFFIRMED
+def _carried_into(sentence: Sequence[Phrase], at: int, stance: Stance) -> Stance:
+    """Returns what an earlier phrase's cue makes of this one."""
+    phrase, affirmed = sentence[at], Stance.AFFIRMED
     if stance is affirmed or phrase.join == "but":
         return affirmed
     if stance is Stance.REQUEST:
-        reports = phrase.join == "comma" and (phrase.is_abnormal or phrase.stands_alone)
-        return Stance.AMBIGUOUS if reports and not _is_list(phrases) else stance
+        interrupted = any(earlier.has_abnormal(affirmed) for earlier in sentence[:at])
+        is_apart = interrupted or (phrase.join == "comma" and not _is_listed(sentence, at))
+        may_report = is_apart and phrase.has_abnormal() and not phrase.has(Kind.BEFORE)
+        return Stance.AMBIGUOUS if may_report else stance
     if phrase.join in ("or", "list", "versus"):
         return stance
     if phrase.join == "with":
-        passed = {Stance.PAST: Stance.AMBIGUOUS, Stance.DOUBTED: stance, Stance.ASIDE: stance}
-        return passed.get(stance, affirmed)
-    if phrase.join == "comma" and _is_list(phrases) and stance not in _OVER[1:]:
+        return _ACROSS_WITH.get(stance, affirmed)
+    is_closed = stance in _ENDS_AT_A_COMMA or _denies_its_subject(sentence[at - 1])
+    if phrase.join == "comma" and is_closed:
+        return affirmed
+    if _is_listed(sentence, at):
         return stance
     if phrase.stands_alone or phrase.has(Kind.SIDE):
         return affirmed
     if phrase.join == "and" and stance is not Stance.DENIED:
-        return stance
-    if phrase.has(Kind.GRADE) or phrase.has_word("modifier"):  # "no tear, large mass"
-        return affirmed
-    return (
-        Stance.AMBIGUOUS if stance in (Stance.DENIED, Stance.PAST, Stance.AMBIGUOUS) else affirmed
-    )
+        return Stance.AMBIGUOUS if phrase.is_described else stance
+    return affirmed if phrase.is_described else Stance.AMBIGUOUS  # "no tear, large mass"
 
 
-def _is_list(phrases: Sequence[Phrase]) -> bool:
-    """These go on to an "or", as "mass, tear or detachment" does."""
-    for phrase in phrases:
-        if phrase.join != "comma":
-            return phrase.join == "or"
-        if phrase.stands_alone:
+def _denies_its_subject(phrase: Phrase) -> bool:
+    """As "retina not detached" does, which begins no list."""
+    parts = phrase.names(Kind.PART, Stance.AFFIRMED) - {"eye"}
+    return bool(parts and phrase.held(Stance.DENIED)) and not phrase.has_word("colon", "shows")
+
+
+def _is_listed(sentence: Sequence[Phrase], at: int) -> bool:
+    """The list goes on to an "or", or is three or more bare names."""
+    rest, previous = sentence[at:], sentence[at - 1]
+    for phrase in rest:
+        if phrase.join == "or":
+            return True
+        if phrase.join not in ("comma", "and") or phrase.stands_alone:
             return False
-    return False
+    is_bare = all(p.has_abnormal() and not p.is_described and not p.has(Kind.SIDE) for p in rest)
+    # Chinese has a comma of its own for lists.
+    is_english = all("".join(token.units).isascii() for p in rest for token in p.tokens)
+    is_third = previous.join == "comma" and not previous.has(*CUES)
+    return is_bare and is_english and (len(rest) > 1 or is_third)
 
 
 def _read_forwards(phrase: Phrase, stance: Stance) -> Stance:
     """Applies the cues that come before their words, and returns the one that is left open."""
-    open_cue, named = stance, False
     if stance is Stance.AMBIGUOUS and phrase.stands_alone:
-        open_cue = stance = Stance.AFFIRMED
+        stance = Stance.AFFIRMED
+    open_cue, has_object = stance, False
     for index, token in enumerate(phrase.tokens):
-        if token.kind in CUES and token.name != STILL and _looks_forwards(phrase, index):
-            if stance is not Stance.REQUEST:
-                open_cue = stance = Stance(token.name)
-            named = False
-        elif token.is_word("shows") and (named or stance is not Stance.DENIED):
+        if token.kind in CUES and token.name not in STILL and _looks_forwards(phrase, index):
+            open_cue = stance = stance if stance is Stance.REQUEST else Stance(token.name)
+            has_object = False
+        elif token.is_word("shows") and (has_object or stance is not Stance.DENIED):
             open_cue = stance = Stance.AFFIRMED
+        elif token.is_word("colon") and stance is Stance.REQUEST:  # "repeat scan: ..."
+            is_title = phrase.tokens[index - 1].kind in (Kind.PART, Kind.SIDE)
+            open_cue = stance = Stance.AFFIRMED if is_title else Stance.AMBIGUOUS
         elif token.is_word("link"):
-            open_cue = stance = Stance.AFFIRMED if open_cue in _OVER else open_cue
+            open_cue = stance = Stance.AFFIRMED if open_cue in OVER else open_cue
+        elif stance is Stance.DENIED and token.is_word("change"):  # "no tumor growth"
+            stance = Stance.AMBIGUOUS
+            phrase.stances = [stance if s is Stance.DENIED else s for s in phrase.stances]
         elif stance is Stance.DENIED and (
-            token.is_word("feature", "change") or (named and token.is_word("preposition", "of"))
+            token.is_word("feature") or (has_object and token.is_word("preposition", "of"))
         ):
             stance = Stance.AMBIGUOUS  # "no calcium in the mass" takes the mass for granted
-            if token.is_word("change"):
-                phrase.stances = [stance if s is Stance.DENIED else s for s in phrase.stances]
-        named |= token.is_abnormal or token.kind is Kind.UNKNOWN
+        has_object |= token.is_abnormal or token.kind is Kind.UNKNOWN
         phrase.stances.append(stance)
     return open_cue
 
 
 def _looks_forwards(phrase: Phrase, at: int) -> bool:
     cue, head, tail = phrase.tokens[at], phrase.tokens[:at], phrase.tokens[at + 1 :]
+    follows_one = any(token.is_abnormal for token in head)
     if cue.kind is Kind.EITHER:
-        return any(t.is_abnormal for t in tail) and not any(t.is_abnormal for t in head)
-    if cue.kind is Kind.BEFORE and cue.name in (Stance.DENIED, Stance.DOUBTED):
-        # Unless it ends the phrase, as in "tear not seen in the macula" and "网脱未见".
-        for token in tail:
-            if token.is_word("preposition") and any(t.is_abnormal for t in head):
-                break
-            if is_substance(token) or token.is_word("feature", "change") or token.name == STILL:
-                return True
-        return bool(tail) and not any(map(is_substance, head)) and not phrase.has_word("verb")
-    return cue.kind is Kind.BEFORE
+        return any(token.is_abnormal for token in tail) and not follows_one
+    if cue.kind is Kind.AFTER or cue.name not in (Stance.DENIED, Stance.DOUBTED):
+        return cue.kind is Kind.BEFORE
+    for token in tail:
+        if token.is_word("preposition") and follows_one:  # "tear not seen in the macula"
+            break
+        if token.is_subject or token.is_word("feature", "change") or token.name in STILL:
+            return True
+    return bool(tail) and not any(t.is_subject for t in head) and not phrase.has_word("verb")
+
+
+def _is_remark(phrases: Sequence[Phrase]) -> bool:
+    """The last phrase is about the one before it, as in "tear, repaired"."""
+    last = phrases[-1]
+    is_about_more = last.has_subject or last.has(Kind.SIDE) or last.has_word("feature", "otherwise")
+    return len(phrases) > 1 and last.join in ("comma", "but") and not is_about_more
 
 
 def _read_backwards(phrases: Sequence[Phrase]) -> None:
     """Applies the last phrase's cues that come after their words."""
     phrase = phrases[-1]
-    cues = [(at, token) for at, token in enumerate(phrase.tokens) if token.kind in CUES]
-    is_remark = not any(map(is_substance, phrase.tokens)) and not phrase.has_word("feature")
-    for at, cue in cues:
-        if cue.name == STILL or _looks_forwards(phrase, at):
+    for at, cue in enumerate(phrase.tokens):
+        if cue.kind not in CUES or cue.name in STILL or _looks_forwards(phrase, at):
             continue
         stance = Stance(cue.name)
-        if not _cover(phrase, at, stance):
+        if not _cover(phrase, stance, end=at):
             continue
-        if is_remark and len(phrases) > 1 and phrase.join in ("comma", "but"):  # "tear, repaired"
-            if cue.kind is not Kind.AFTER:
-                _cover(phrases[-2], len(phrases[-2].tokens), stance)
-            continue
-        listed = False
-        for later, earlier in zip(phrases[:0:-1], phrases[-2::-1], strict=True):
-            listed |= later.join == "or"
-            reached = later.join in ("or", "list", "and") or (listed and later.join == "comma")
-            if not reached or earlier.stands_alone:
-                break
-            sure = listed or (later.join == "list" and stance is Stance.DENIED)
-            sure |= stance is Stance.ASIDE or phrase.has_word("verb")
-            _cover(earlier, len(earlier.tokens), stance if sure else Stance.AMBIGUOUS)
-    if any(cue.name == STILL and phrase.stances[at] is not Stance.DENIED for at, cue in cues):
-        for each in phrases[-2:] if is_remark else [phrase]:
-            each.stances = [Stance.AFFIRMED if s in _OVER else s for s in each.stances]
+        if not _is_remark(phrases):
+            _cover_list(phrases, stance)
+        elif stance is Stance.DENIED:
+            if not phrase.has(Kind.FILLER):  # "tear, test negative" denies no tear
+                _cover(phrases[-2], stance)
+        elif cue.kind is Kind.EITHER:
+            _cover(phrases[-2], stance)
 
 
-def _cover(phrase: Phrase, end: int, stance: Stance) -> bool:
+def _cover_list(phrases: Sequence[Phrase], stance: Stance) -> None:
+    """As in "tear, mass or detachment is not seen"."""
+    has_or, has_verb = False, phrases[-1].has_word("verb")
+    for later, earlier in pairwise(reversed(phrases)):
+        has_or |= later.join == "or"
+        reached = later.join in ("or", "list", "and") or (has_or and later.join == "comma")
+        if not reached or earlier.stands_alone:
+            return
+        is_denied_list = later.join == "list" and stance is Stance.DENIED
+        is_sure = has_or or has_verb or is_denied_list or stance is Stance.ASIDE
+        _cover(earlier, stance if is_sure else Stance.AMBIGUOUS)
+
+
+def _cover(phrase: Phrase, stance: Stance, end: int | None = None) -> bool:
     """Gives the words before `end` a stance, and says whether it reached the phrase's start."""
-    for index in reversed(range(end)):
-        token = phrase.tokens[index]
+    for index, token in reversed(list(enumerate(phrase.tokens[:end]))):
         if (
             token.is_word("feature")
             or (stance is not Stance.DENIED and token.is_word("link"))
@@ -249,9 +185,34 @@ def _cover(phrase: Phrase, end: int, stance: Stance) -> bool:
             or phrase.stances[index] is Stance.REQUEST
         ):
             return False
-        if phrase.stances[index] in (Stance.AFFIRMED, Stance.AMBIGUOUS, *_OVER[:2]):
+        if phrase.stances[index] in (
+            Stance.AFFIRMED,
+            Stance.AMBIGUOUS,
+            Stance.PAST,
+            Stance.OPERATED,
+        ):
             phrase.stances[index] = stance
     return True
+
+
+def _keep_in_the_present(phrases: Sequence[Phrase]) -> None:
+    """As in "the previous detachment persists", but not in "repair of a persistent detachment"."""
+
+    def affirm(phrase: Phrase, stances: Sequence[Stance], end: int | None) -> None:
+        phrase.stances[:end] = [
+            Stance.AFFIRMED if s in stances else s for s in phrase.stances[:end]
+        ]
+
+    last = phrases[-1]
+    for at, cue in enumerate(last.tokens):
+        if cue.kind in CUES and cue.name in STILL and last.stances[at] is not Stance.DENIED:
+            lasts = not last.names(Kind.FINDING).isdisjoint(SETTINGS["lasting"])
+            steady = [Stance.PAST, Stance.OPERATED] if lasts else [Stance.PAST]
+            affirm(
+                last, steady if cue.name == STEADY else OVER, None if cue.name == PENDING else at
+            )
+            if cue.name != STEADY and _is_remark(phrases):
+                affirm(phrases[-2], OVER, None)
 
 
 def _doubt_alternatives(phrases: Sequence[Phrase]) -> None:
@@ -261,4 +222,4 @@ def _doubt_alternatives(phrases: Sequence[Phrase]) -> None:
         is_or = pair[1].join == "or" and other and pair[1].tokens[0].units != ("/",)
         if one and one != other and (is_or or pair[1].join == "versus"):
             for phrase in pair:
-                _cover(phrase, len(phrase.tokens), Stance.DOUBTED)
+                _cover(phrase, Stance.DOUBTED)

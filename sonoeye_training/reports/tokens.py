@@ -8,6 +8,9 @@ from enum import Enum, auto
 from functools import cache, lru_cache
 from typing import Generic, NamedTuple, TypeVar
 
+import snowballstemmer
+from spellchecker import SpellChecker
+
 from sonoeye_training.normalise import normalise
 from sonoeye_training.reports import rules
 from sonoeye_training.reports.rules import GRAMMAR, MEDICINE, phrases
@@ -36,6 +39,7 @@ class Kind(Enum):
 
 
 CUES = (Kind.BEFORE, Kind.AFTER, Kind.EITHER)
+_SUBJECTS = (Kind.FINDING, Kind.SIGN, Kind.CONDITION, Kind.PART, Kind.JUDGEMENT, Kind.UNKNOWN)
 
 
 class Token(NamedTuple):
@@ -51,14 +55,28 @@ class Token(NamedTuple):
     def is_healthy(self) -> bool:
         return self.kind is Kind.JUDGEMENT and self.name != rules.INCIDENTAL
 
+    @property
+    def is_subject(self) -> bool:
+        """Names or judges something. The eye itself goes without saying."""
+        return self.kind in _SUBJECTS and (self.kind, self.name) != (Kind.PART, "eye")
+
+    def read_as(self, kind: Kind, name: str = "") -> "Token":
+        return Token(kind, name, self.units)
+
     def is_word(self, *names: str) -> bool:
         return self.kind is Kind.WORD and self.name in names
 
 
-_UNIT = re.compile(r"\d+(?:[.:]\d+)*|[a-z]+(?:\d[a-z\d]*)?|[一-鿿]|[^\W\d_a-z一-鿿]+|[,()/+&、]")
+_UNIT = re.compile(r"\d+(?:[.:]\d+)*|[a-z]+(?:\d[a-z\d]*)?|[一-鿿]|[^\W\d_a-z一-鿿]+|[,()/+&、:]")
 _MARKS = {",": "comma", "(": "comma", ")": "comma", "/": "or", "+": "and", "&": "and", "、": "list"}
 _BRITISH = re.compile(r"(?<=h)a(?=em)|(?<=n)a(?=ev)|(?:\b|(?<=papill))o(?=edem)|(?<=[mvl]o)u(?=r)")
-_ENDINGS = re.compile(r"(?:ly|ed|d|ing|es|s)$")
+_PREFIX = re.compile(
+    "^(?:macro|micro|sub|peri|para|pre|post|retro|intra|non|hyper|hypo|semi|multi|endo)"
+)
+_MEDICAL = re.compile("(?:oma|itis|[^n]osis|pathy|emia)$")
+_LEAST_COUNT = {2: 10_000, 3: 5_000, 4: 300}
+"""By length. A short word that the dictionary has counted less often may be an abbreviation."""
+_STEMMER = snowballstemmer.stemmer("english")
 
 
 def expand_shorthand(text: str) -> str:
@@ -115,17 +133,47 @@ def _tokenise(units: Units, lexicon: Lexicon[Sequence[Token]]) -> list[Token]:
     return tokens
 
 
+@lru_cache(maxsize=10_000)
 def _unlisted(unit: str) -> Token:
     if unit in _MARKS:
         return Token(Kind.JOIN, _MARKS[unit])
+    if unit == ":":
+        return Token(Kind.WORD, "colon")
     if any(map(str.isdigit, unit)) or (len(unit) == 1 and unit.isascii()):
         return Token(Kind.FILLER, "")
-    stem = _ENDINGS.sub("", unit)
-    for form in (stem, f"{stem}e", stem[:-1]) if len(stem) > 2 and stem != unit else ():
-        token = _listed().get((form,), [Token(Kind.UNKNOWN, "")])[0]
-        if token.kind is Kind.FILLER or token.is_word("modifier", "shows", "verb"):
+    for word in (unit, _PREFIX.sub("", unit)):
+        if token := _by_stem().get(_STEMMER.stemWord(word)):
             return token
-    return Token(Kind.UNKNOWN, unit)
+    (token,) = _listed().get((word.removesuffix("s"),), [Token(Kind.UNKNOWN, unit)])
+    return (
+        token
+        if token.kind is Kind.SIGN or token.name == rules.INCIDENTAL
+        else Token(Kind.UNKNOWN, unit)
+    )
+
+
+def is_everyday(word: str) -> bool:
+    """Is in an English dictionary, and so no clinic's term or abbreviation."""
+    least = _LEAST_COUNT.get(len(word), 1)
+    return bool(_dictionary()[word] >= least) and not _MEDICAL.search(word)
+
+
+@cache
+def _dictionary() -> SpellChecker:
+    return SpellChecker()
+
+
+@cache
+def _by_stem() -> dict[str, Token]:
+    """Only words that are harmless in any form: "prior" is a cue, and "priority" is not."""
+    return {
+        _STEMMER.stemWord(phrase[0]): token
+        for phrase, (token,) in _listed().items()
+        if len(phrase) == 1
+        and (
+            token.kind in (Kind.FILLER, Kind.GRADE) or token.is_word("modifier", "shows", "feature")
+        )
+    }
 
 
 @lru_cache(maxsize=10_000)
@@ -133,6 +181,8 @@ def _respelt(unit: str) -> str:
     """Mends a slip in a long medical word, such as "detachement"."""
     words = _words()
     if len(unit) < 7 or unit.removesuffix("s") in words or _unlisted(unit).kind is not Kind.UNKNOWN:
+        return unit
+    if is_everyday(unit):
         return unit
     near = [w for w, medical in words.items() if medical and w[:2] == unit[:2]]
     near = [word for word in near if abs(len(word) - len(unit)) < 2]

@@ -1,10 +1,13 @@
 """The reports here are model-written, and no clinician has reviewed them."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.reports import RIGHT, UNLABELLED, score
 from sonoeye_runtime.categories import CATEGORIES, FINDINGS, Eye, by_rank
 from sonoeye_training.reports import rules
 from sonoeye_training.reports.reading import MAX_CHARACTERS, read_report
@@ -254,3 +257,10 @@ def test_the_rules_name_only_findings_parts_and_signs_that_exist():
     assert rules.MEDICINE["findings"].keys() <= set(FINDINGS)
     for name in CATEGORIES:
         assert [findings(rules.standard_name(name, each)) for each in ("zh", "en")] == [[name]] * 2
+
+
+def test_reports_that_the_rules_were_mended_on_stay_right(public_data):
+    own = score(Path(__file__).with_name("reports.csv"))
+    assert own.keys() <= {RIGHT, UNLABELLED}
+    assert own[RIGHT] >= 0.98 * own.total()
+    assert score(public_data / "reports.csv").keys() == {RIGHT}
