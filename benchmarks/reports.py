@@ -34,7 +34,9 @@ def outcome(row: Mapping[str, str]) -> str:
 
 def score(sheet: Path) -> Counter[str]:
     columns = ("report", *Eye, "findings", "also_allowed")
-    return Counter(outcome(row.cells) for row in read_table(sheet, columns, needs_one_of=["report"]).rows)
+    return Counter(
+        outcome(row.cells) for row in read_table(sheet, columns, needs_one_of=["report"]).rows
+    )
 
 
 if __name__ == "__main__":

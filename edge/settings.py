@@ -24,7 +24,7 @@ from sonoeye_runtime.pictures.fonts import can_draw
 from sonoeye_runtime.wording import Language, Wording, load_wording
 
 PREFIX = "SONOEYE_"
-_PATHS = {"data_dir", "path", "wording", "certificate", "key", "authority"}
+_PATHS = {"data_dir", "path", "wording", "phrases", "certificate", "key", "authority"}
 _LEAST_PASSWORD = 12
 
 
@@ -52,6 +52,8 @@ class Listening(Section):
 class Reports(Section):
     language: Language = "en"
     wording: FilePath | None = None
+    phrases: FilePath | None = None
+    """The site's own phrases, for reading the reports that its clinicians wrote."""
 
     def words(self) -> Wording:
         words = load_wording(self.language, self.wording)

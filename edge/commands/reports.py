@@ -1,5 +1,6 @@
 """`reports ...`: labels from the reports that a clinic has already written."""
 
+import getpass
 import json
 import sys
 from collections import Counter
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from edge.commands.options import Json, show
+from edge.commands.options import Config, Json, settings_from, show
 
 if TYPE_CHECKING:
     from sonoeye_training.reports.reading import Reading
@@ -29,16 +30,22 @@ def read(
     report_column: Column = None,
     phrases: Annotated[
         Path | None,
-        typer.Option(exists=True, dir_okay=False, help="By default phrases.toml beside the sheet."),
+        typer.Option(
+            exists=True,
+            dir_okay=False,
+            help="In place of those in the settings, or beside the sheet.",
+        ),
     ] = None,
+    config: Config = None,
 ) -> None:
     """Print the labels that each row's report gives, and the phrases that cost the most labels."""
     from sonoeye_training.reports.reading import read_report
     from sonoeye_training.reports.sheet import read_reports, report_in
     from sonoeye_training.reports.site_phrases import SitePhrases
 
+    phrases = phrases or settings_from(config).reports.phrases
     site_phrases = SitePhrases.load(phrases) if phrases else SitePhrases.beside(sheet)
-    table = read_reports(sheet, {"report": report_column} if report_column else {})
+    table = read_reports(sheet, _named(report=report_column))
     readings = [read_report(report_in(table, row), site_phrases) for row in table.rows]
     for row, reading in zip(table.rows, readings, strict=True):
         show(
@@ -47,6 +54,46 @@ def read(
             else f"row {row.number}  {_line(reading)}"
         )
     print(*_summary(readings), sep="\n", file=sys.stderr)
+
+
+@app.command("import")
+def import_reports(
+    sheet: Sheet,
+    accession_column: Column = None,
+    report_column: Column = None,
+    patient_column: Column = None,
+    check_patient: Annotated[
+        bool, typer.Option(help="Leave out a row whose patient id is not its exam's.")
+    ] = True,
+    config: Config = None,
+) -> None:
+    """Attach a sheet's reports to the node's exams, by accession number."""
+    from edge.store.clinic_reports import orders, store_sheet_reports
+    from edge.store.database import Store
+    from sonoeye_training.reports.matching import COLUMNS, match_reports
+    from sonoeye_training.reports.reading import read_report
+    from sonoeye_training.reports.sheet import read_reports
+    from sonoeye_training.reports.site_phrases import SitePhrases
+
+    settings = settings_from(config)
+    site_phrases = SitePhrases.load(settings.reports.phrases)
+    named = _named(accession=accession_column, report=report_column, patient_id=patient_column)
+    table = read_reports(sheet, named, *COLUMNS)
+    db = Store(settings.data_dir, create=False)
+    matches = match_reports(table, orders(db), check_patient=check_patient)
+    store_sheet_reports(db, matches.reports, f"{getpass.getuser()} (command line)")
+    show(*(f"row {row} matched nothing: {reason}" for row, reason in matches.unmatched.items()))
+    show(
+        f"Rows: {len(table.rows)}. Matched nothing: {len(matches.unmatched)}. "
+        f"Exams with a report from it: {len(matches.reports)}."
+    )
+    texts = (text for texts in matches.reports.values() for text in texts)
+    print(f"Columns read: {', '.join(table.headers.values())}.", file=sys.stderr)
+    print(*_summary([read_report(text, site_phrases) for text in texts]), sep="\n", file=sys.stderr)
+
+
+def _named(**headers: str | None) -> dict[str, str]:
+    return {column: header for column, header in headers.items() if header}
 
 
 def _line(reading: "Reading") -> str:
@@ -63,6 +110,8 @@ def _summary(readings: Sequence["Reading"]) -> list[str]:
         f"Reports: {len(readings)}. Eyes labelled: {labelled}. Unclear: {len(eyes) - labelled}."
     ]
     if costs := Counter(phrase for eye in eyes for phrase in eye.unknown_phrases):
-        lines.append("Unknown phrases, by the labels that they cost. Explain them in phrases.toml:")
+        lines.append(
+            "Unknown phrases, by the labels that they cost. A phrases file can explain them:"
+        )
         lines += [f"{count:6}  {phrase}" for phrase, count in costs.most_common(_PHRASES_LISTED)]
     return lines
