@@ -8,12 +8,14 @@ from transformers import Swinv2Config, Swinv2Model
 
 from sonoeye_runtime.bundle import Preprocessing, open_bundle, seal
 from sonoeye_runtime.categories import FINDINGS, AgeGroup
+from sonoeye_training.datasets.splits import FOLDS
+from sonoeye_training.detector.model import Detector
 from sonoeye_training.encoder.image import ImageEncoder
-from sonoeye_training.export.graphs import Head, export
+from sonoeye_training.export.graphs import export, probe_frames
 from sonoeye_training.heads.attnmil import AttnMIL
 from sonoeye_training.heads.classifier import Classifier
-from sonoeye_training.heads.novelty import Novelty, summarise
-from sonoeye_training.train import probe_frames
+from sonoeye_training.heads.head import Fusion, Head
+from sonoeye_training.heads.novelty import Novelty
 
 SIZE = 256
 SIZES = {
@@ -32,17 +34,18 @@ def swinv2(size):
 def random_bundle(size, folder: Path):
     """Every eye gets the one finding, so that each exam has heatmaps to make."""
     image = ImageEncoder(swinv2(size), SIZE, [0.485, 0.456, 0.406], [0.229, 0.224, 0.225], 512)
-    probes = probe_frames(SIZE)
-    summaries = [summarise(image.stages(torch.tensor(probes)))]
+    summaries = image(torch.tensor(probe_frames(SIZE))).summary()
     classifier, subtyper = (
         Classifier(normalize(torch.randn(count, 3, 512), dim=-1), prompts)
         for count, prompts in ((19, normalize(torch.randn(19, 512), dim=-1)), (6, None))
     )
-    head = Head(classifier, subtyper, Novelty(summaries, summaries, image.projection.in_features))
+    detector = Detector.averaged([Detector(image.width) for _ in range(FOLDS)])
+    novelty = Novelty([summaries], image.projection.in_features)
+    head = Head(detector, classifier, Fusion(FINDINGS), subtyper, novelty)
     folder.mkdir(parents=True, exist_ok=True)
-    export(folder, image, head, AttnMIL(), probes)
+    export(folder, image, head, AttnMIL())
     shipped = open_bundle().manifest
-    findings = dict.fromkeys(AgeGroup, dict.fromkeys(FINDINGS, 9.0) | {FINDING: -9.0})
+    findings = dict.fromkeys(AgeGroup, dict.fromkeys(FINDINGS, 20.0) | {FINDING: -20.0})
     thresholds = {"screening": 0.0, "novelty": 1e9, "findings": findings}
     changes = {
         "name": f"random SwinV2-{size}",

@@ -14,7 +14,7 @@ LOADING = """import sys, pathlib
 from sonoeye_training.datasets.frame_store import FrameStore
 from sonoeye_training.datasets.layouts import load
 store = FrameStore(load(folder := pathlib.Path(sys.argv[1])), 256, folder)
-for start in range(0, len(store.sample_of) - 32, 32):
+for start in range(0, len(store.shown) - 32, 32):
     store.read(range(start, start + 32))
 """
 

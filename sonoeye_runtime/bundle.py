@@ -15,8 +15,9 @@ MANIFEST, PROBES = "manifest.json", "probes.npz"
 IMAGE_GRAPH, ATTNMIL_GRAPH = "image.onnx", "attnmil.onnx"
 CONTENTS = (IMAGE_GRAPH, ATTNMIL_GRAPH, PROBES)
 DEMONSTRATION = Path(__file__).parent / "data/demonstration"
-LEAST_POSITIVE_EYES = 10
-FORMAT = 1
+MIN_POSITIVE_EYES = 10
+FORMAT = 2
+"""Format 1 lacks the fields that have defaults, and its 19 probabilities share one softmax."""
 
 
 class BundleError(SonoEyeError):
@@ -38,16 +39,28 @@ class Thresholds(_Part):
     novelty: float
     """Beyond this distance, a frame is unlike the training images."""
     findings: dict[AgeGroup, dict[str, float]]
-    """The AttnMIL logit at which each finding is reported."""
+    """The AttnMIL logit at which each finding is as likely as not."""
+    reporting: float = Field(0.5, gt=0, lt=1)
+    """A finding is reported from this probability."""
 
 
 class Validation(_Part):
+    """How eyes fared under a model that had not seen their patients."""
+
     eyes: int
     abnormal_eyes: int
-    """The screening threshold rests on these."""
     positive_eyes: dict[str, int]
-    sensitivity: float | None
-    specificity: float | None
+    sensitivity: float | None = None
+    specificity: float | None = None
+    """This and the sensitivity are of screening."""
+    found: dict[str, int] = {}
+    """Of each finding's eyes, those in which it was reported."""
+    called_clear: dict[str, int] = {}
+    """Of each finding's eyes, those that were called clear without it."""
+    normal_cleared: int | None = None
+    inconclusive: int | None = None
+    share_held_out: float = Field(1, gt=0, le=1)
+    """Of the labelled eyes."""
 
 
 class Training(_Part):
@@ -94,8 +107,14 @@ class Manifest(_Part):
 
     @property
     def rules_out(self) -> list[str]:
-        seen = self.validation.positive_eyes
-        return [name for name in self.findings if seen.get(name, 0) >= LEAST_POSITIVE_EYES]
+        return [name for name in self.findings if not self.eyes_lacking(name)]
+
+    def eyes_lacking(self, finding: str) -> int:
+        """Counts the further held-out eyes, none of them missed, that would rule a finding out."""
+        missed = self.validation.called_clear.get(finding, 0)
+        eyes_per_miss = 50 if CATEGORIES[finding].tier >= 3 else 10
+        needed = max(MIN_POSITIVE_EYES, missed * eyes_per_miss)
+        return max(0, needed - self.validation.positive_eyes.get(finding, 0))
 
     @property
     def cannot_rule_out(self) -> list[str]:
@@ -114,7 +133,7 @@ def open_bundle(folder: Path | None = None) -> Bundle:
     folder = folder or DEMONSTRATION
     try:
         text = (folder / MANIFEST).read_bytes()
-        if (found := json.loads(text)["format"]) != FORMAT:
+        if (found := json.loads(text)["format"]) not in range(1, FORMAT + 1):
             raise BundleError(f"{folder} has bundle format {found}: upgrade sonoeye-edge")
         manifest = Manifest.model_validate_json(text)
         actual = _checksums(folder)

@@ -50,7 +50,9 @@ def _assess_eye(
     abnormality = max(frame.abnormality for frame in frames)
     abnormal = abnormality >= manifest.thresholds.screening
     candidates = finding_probabilities(frames, age, manifest, attnmil)
-    found = tuple(finding for finding in candidates if finding.probability >= 0.5)
+    found = tuple(
+        finding for finding in candidates if finding.probability >= manifest.thresholds.reporting
+    )
     tier = highest_tier(finding.id for finding in found)
     used = sum(bool(view.scores.frames) for view in views)
     screened = EyeAssessment(eye, None, used, abnormality, abnormal)
@@ -72,7 +74,7 @@ def _assess_eye(
 def finding_probabilities(
     frames: Sequence[ScoredFrame], age: AgeGroup, manifest: Manifest, attnmil: AttnMIL
 ) -> list[Finding]:
-    """By rank, and measured from the age group's threshold: a finding is reported from 0.5."""
+    """Gives the probability of each finding at this age, by rank."""
     logits = attnmil(np.stack([frame.probabilities for frame in frames]))
     thresholds = manifest.thresholds.findings[age]
     return [

@@ -31,6 +31,9 @@ class Recipe(BaseModel):
     """For `backbone`; by default, the size that it was trained at."""
     embedding_size: int = Field(512, ge=8)
     freeze: bool = False
+    augmentations: int | None = Field(None, ge=0)
+    """With `freeze`, how often each frame is also encoded in a changed form. By default 1 to 7:
+    the fewer the frames, the more."""
 
     text_encoder: str = "OFA-Sys/chinese-clip-vit-base-patch16"
     """Empty for no text branch, even when there are reports."""
@@ -44,11 +47,12 @@ class Recipe(BaseModel):
     head_learning_rate: float = Field(1e-3, gt=0)
     weight_decay: float = Field(0.01, ge=0)
     warmup_steps: int = Field(500, ge=0)
-    bfloat16: bool = False
-    """For a CPU that has it. A GPU always trains in FP16."""
+    bfloat16: bool | None = None
+    """By default, where the processor has it. Without it a GPU uses FP16, and a CPU FP32."""
     compile: bool = False
 
     held_out: float = Field(0.2, gt=0, lt=0.5)
+    """The share of patients that fine-tuning never sees. With `freeze`, all are used in turn."""
     sensitivity: float = Field(0.983, gt=0, le=1)
 
     @model_validator(mode="after")
@@ -58,6 +62,8 @@ class Recipe(BaseModel):
         ]
         if len(given) > 1:
             raise ValueError(f"{' and '.join(given)} each name the image encoder: keep one")
+        if self.augmentations is not None and not self.freeze:
+            raise ValueError("augmentations applies only with freeze: remove it")
         if self.image_size and self.swinv2 is not None:
             raise ValueError("image_size does not apply to swinv2: set it under [swinv2]")
         if self.image_size and self.checkpoint:

@@ -2,15 +2,13 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from edge.commands.options import Config, Json, ModelFolder, settings_from, show, show_fields
+from edge.commands.bundle_summary import describe
+from edge.commands.options import Config, Json, ModelFolder, settings_from, show
 from edge.commands.training import Data, NewBundle, RecipeFile, make_bundle
-
-if TYPE_CHECKING:
-    from sonoeye_runtime.bundle import Bundle
 
 app = typer.Typer(help="Bundles and engines.", no_args_is_help=True)
 
@@ -37,33 +35,6 @@ def show_model(
         print(bundle.manifest.model_dump_json())
     else:
         describe(bundle)
-
-
-def describe(bundle: "Bundle") -> None:
-    from sonoeye_runtime.categories import FINDINGS
-
-    manifest = bundle.manifest
-    checked, trained, known = manifest.validation, manifest.training, manifest.findings
-    few = [name for name in known if name not in manifest.rules_out]
-    sensitivity, specificity = (
-        "not measured" if share is None else f"{share:.1%}"
-        for share in (checked.sensitivity, checked.specificity)
-    )
-    fields = {
-        "Bundle": f"{manifest.name} {manifest.version}, in {bundle.folder}",
-        "Kind": "simulated: assesses synthetic images only" if manifest.simulated else "clinical",
-        "Stages": "; ".join(trained.stages),
-        "Data": f"{trained.images} images of {trained.patients} patients",
-        "Screening": f"threshold {manifest.thresholds.screening:.3f}, set on "
-        f"{checked.abnormal_eyes} abnormal of {checked.eyes} validation eyes, "
-        f"where sensitivity is {sensitivity} and specificity {specificity}",
-        "Rules out": ", ".join(manifest.rules_out) or "nothing",
-        "Finds, but cannot rule out": ", ".join(few),
-        "Lacks": ", ".join(name for name in FINDINGS if name not in known),
-        "Tumor subtypes": ", ".join(manifest.tumor_subtypes),
-        "Notes": " ".join(trained.notes),
-    }
-    show_fields({name: text for name, text in fields.items() if text})
 
 
 @app.command("import")

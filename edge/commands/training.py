@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from edge.commands.bundle_summary import describe
 from edge.commands.options import Config, ModelFolder, open_pipeline
 from sonoeye_runtime.errors import WrongCallError
 
@@ -37,7 +38,6 @@ def train(
 def make_bundle(data: Path, out: Path, source: str | None, **changes: object) -> None:
     from pydantic import ValidationError
 
-    from edge.commands.model import describe
     from edge.settings import explain
     from sonoeye_training.recipe import Recipe
 
@@ -87,4 +87,4 @@ def _assessed(pipeline: "Pipeline", dataset: "DataSet", indices: list[int]) -> "
     exam = labelled_exam(pipeline, [(dataset.folder / s.file, s.eye) for s in samples], age)
     ageless = tuple(replace(i, header=replace(i.header, age=None)) for i in exam.images)
     assessments = (pipeline.report(c).assessment for c in (exam, replace(exam, images=ageless)))
-    return Exam(indices, [image.views[0] for image in exam.images], *assessments)
+    return Exam(indices, [image.views for image in exam.images], *assessments)

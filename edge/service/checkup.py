@@ -20,6 +20,7 @@ from edge.store.overview import undelivered
 from engines.selection import open_engine
 from sonoeye_runtime.bundle import open_bundle
 from sonoeye_runtime.errors import SonoEyeError
+from sonoeye_runtime.verdict import Fitness, verdict
 
 _SOON = timedelta(days=30)
 
@@ -107,9 +108,8 @@ def _bundle(settings: Settings) -> Verdict:
             Level.NOTE,
             f"{name} is simulated and assesses no real scan: train one, for [model] path",
         )
-    if missing := manifest.cannot_rule_out:
-        return Level.NOTE, f"{name} cannot rule out {len(missing)} findings, so gives no Eye-RADS 1"
-    return Level.OK, name
+    judged = verdict(manifest)
+    return Level.OK if judged.fitness is Fitness.FIT else Level.NOTE, f"{name}. {judged}"
 
 
 def _engine(settings: Settings) -> Verdict:

@@ -29,15 +29,6 @@ def load(data: Path) -> DataSet:
     return _with_normal_images(with_reports_read(dataset))
 
 
-def with_image_labels(dataset: DataSet) -> DataSet:
-    """Where only eyes are labelled, as in exported reviews, their images take their labels."""
-    if any(sample.findings not in ((), (NORMAL,)) for sample in dataset.samples):
-        return dataset
-    samples = [replace(s, findings=s.findings or s.eye_findings) for s in dataset.samples]
-    note = "Only eyes were labelled, so every image was taken to show its eye's findings."
-    return DataSet(dataset.folder, samples, (*dataset.notes, note))
-
-
 def _read(data: Path) -> DataSet:
     if data.is_file():
         return load_labels(data)

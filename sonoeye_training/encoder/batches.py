@@ -1,5 +1,6 @@
-"""Frames with their labels, masks and standardised reports, a batch at a time."""
+"""Bags of frames with their labels, masks and standardised reports, a batch at a time."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +8,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from sonoeye_runtime.categories import NORMAL, TUMOR, TUMOR_SUBTYPES
+from sonoeye_runtime.categories import TUMOR, TUMOR_SUBTYPES
 from sonoeye_runtime.wording import Language
 from sonoeye_training.datasets.frame_store import FrameStore
-from sonoeye_training.datasets.samples import DataSet, Sample
-from sonoeye_training.encoder.augment import augment
-from sonoeye_training.encoder.losses import Batch, label_row
+from sonoeye_training.datasets.samples import DataSet
+from sonoeye_training.detector.bags import Bag
+from sonoeye_training.detector.losses import Targets
+from sonoeye_training.encoder.augment import augmented
+from sonoeye_training.encoder.losses import Batch
 from sonoeye_training.encoder.text import TextEncoder
 
 _NO_SUBTYPE = -100  # the target that cross_entropy ignores
@@ -34,31 +37,26 @@ class Batches:
         if not text.pooler:  # a language model's features all lie far to one side
             text.centre.copy_(torch.tensor(self.features[:10_000].mean(0, np.float32)))
 
-    def batch(
-        self, frames: NDArray[Any], device: torch.device, random: torch.Generator | None = None
-    ) -> Batch:
-        """With `random`, the frames are augmented."""
-        records, indices = self.store.read(frames), self.store.sample_of[frames]
-        samples, texts = [self.samples[index] for index in indices], self.text_of[indices]
-        pixels, masks = torch.tensor(records["frame"]).float(), torch.tensor(records["mask"])
-        if random:
-            pixels, masks = augment(pixels, masks, random)
+    def batch(self, bags: Sequence[Bag], device: torch.device, rng: np.random.Generator) -> Batch:
+        records = augmented(self.store.read(frame for bag in bags for frame in bag.frames), rng)
+        texts = self.text_of[[bag.sample for bag in bags]]
 
         def tensor(values: object) -> torch.Tensor:
             return torch.tensor(values, device=device)
 
         frozen = self.features
         return Batch(
-            frames=pixels.to(device),
-            labels=tensor([label_row(sample.findings) for sample in samples]),
-            subtypes=tensor([_subtype(sample) for sample in samples]),
-            masks=masks.to(device),
-            has_mask=tensor([bool(s.masks) or s.findings == (NORMAL,) for s in samples]),
+            frames=tensor(records["frame"]),
+            targets=Targets.of(bags, tensor(records["mask"])),
+            subtypes=tensor([self._subtype(bag) for bag in bags]),
             reports=[self.texts[n] for n in texts] if frozen is None else tensor(frozen[texts]),
-            has_report=tensor([bool(sample.standard_report.findings) for sample in samples]),
+            has_report=tensor([self._is_described(bag) for bag in bags]),
         )
 
+    def _subtype(self, bag: Bag) -> int:
+        subtype = self.samples[bag.sample].tumor_subtype
+        return TUMOR_SUBTYPES.index(subtype) if subtype and TUMOR in bag.labels else _NO_SUBTYPE
 
-def _subtype(sample: Sample) -> int:
-    shown = sample.tumor_subtype and TUMOR in sample.findings
-    return TUMOR_SUBTYPES.index(sample.tumor_subtype) if shown else _NO_SUBTYPE
+    def _is_described(self, bag: Bag) -> bool:
+        """A report is about the whole eye, and does not fit a view that misses its findings."""
+        return set(self.samples[bag.sample].standard_report.findings) == set(bag.labels)

@@ -24,7 +24,8 @@ def read_checkpoint(folder: Path) -> tuple[ImageEncoder, TextEncoder]:
 
     vision = _filled(_model(config["vision_config"]), weights, "vision_model")
     processor = AutoImageProcessor.from_pretrained(folder / "image_processor")
-    image = ImageEncoder(vision, *expected_input(processor), size)
+    # Its prototypes and prompts are worth most on frames as it saw them in training.
+    image = ImageEncoder(vision, *expected_input(processor), size, levels_gain=False)
     _filled(image.projection, weights, "visual_projection")
 
     language = _filled(_model(config["text_config"]), weights, "text_model")

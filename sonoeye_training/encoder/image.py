@@ -1,20 +1,48 @@
-"""The image encoder: any backbone, mean pooling and a linear projection."""
+"""The image encoder: any backbone, its tokens for the detector, and the paper's embedding."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 from transformers import AutoImageProcessor, AutoModel, Swinv2Config, Swinv2Model
 
 from sonoeye_training.recipe import Recipe
+
+_MAX_WIDTH = 384
+_MAX_GRID = 20
+"""Stages with more tokens a side than this are too shallow to be worth their cost."""
+_LEVEL, _MIN_LEVEL = 120.0, 20.0
+
+
+@dataclass(frozen=True)
+class Encoded:
+    tokens: Tensor
+    """For the detector: (batch, places, width)."""
+    stages: list[Tensor]
+    """Two early stages and the last, each (batch, rows, columns, width)."""
+
+    def summary(self) -> Tensor:
+        """Gives the mean and the spread of each stage's tokens, the last stage first."""
+        parts = []
+        for stage in reversed(self.stages):
+            tokens = stage.flatten(1, 2).float()
+            # As a product, a mean takes ONNX Runtime a fraction of the time.
+            average = tokens.new_full((1, tokens.shape[1]), 1 / tokens.shape[1])
+            offsets = tokens - (mean := average @ tokens)
+            parts += [mean, (average @ (offsets * offsets)).sqrt()]
+        return torch.cat(parts, -1)[:, 0]
 
 
 class ImageEncoder(nn.Module):
     mean: Tensor
     deviation: Tensor
+    centre: Tensor
+    spread: Tensor
 
     def __init__(
         self,
@@ -23,42 +51,92 @@ class ImageEncoder(nn.Module):
         mean: Sequence[float],
         deviation: Sequence[float],
         embedding_size: int,
+        *,
+        levels_gain: bool = True,
     ) -> None:
         super().__init__()
-        self.backbone, self.size = backbone.eval(), size
+        self.backbone, self.size, self.levels_gain = backbone.eval(), size, levels_gain
         self.register_buffer("mean", 255 * torch.tensor(mean).view(1, -1, 1, 1))
         self.register_buffer("deviation", 255 * torch.tensor(deviation).view(1, -1, 1, 1))
         with torch.no_grad():
-            _, self.grid, _, width = self.tokens(torch.zeros(1, size, size)).shape
-        self.projection = nn.Linear(width, embedding_size)
+            stacked, stages = self._stacked(torch.zeros(1, size, size))
+        _, places, depth = stacked.shape
+        self.grid, self.width = math.isqrt(places), min(_MAX_WIDTH, depth)
+        self.register_buffer("centre", torch.zeros(depth))
+        self.register_buffer("spread", torch.ones(depth))
+        self.reduction = nn.Linear(depth, self.width, bias=False)
+        self.projection = nn.Linear(stages[-1].shape[-1], embedding_size)
 
-    def tokens(self, frames: Tensor) -> Tensor:
-        """Grey frames of 0 to 255, to the last stage's grid: batch, rows, columns, width."""
-        return _as_grid(self.backbone(pixel_values=self._scaled(frames)).last_hidden_state)
+    def forward(self, frames: Tensor) -> Encoded:
+        """Encodes grey frames of 0 to 255, of shape (batch, size, size)."""
+        stacked, stages = self._stacked(frames)
+        return Encoded(self.reduction((stacked - self.centre) * self.spread.reciprocal()), stages)
 
-    def stages(self, frames: Tensor) -> list[Tensor]:
-        """The grids of two early stages, and then the last one's."""
-        found = self.backbone(pixel_values=self._scaled(frames), output_hidden_states=True)
-        return [_as_grid(stage) for stage in (*found.hidden_states[1:3], found.last_hidden_state)]
+    def embed(self, summaries: Tensor) -> Tensor:
+        """Gives the paper's embedding, from the mean token with which each summary starts."""
+        return normalize(self.projection(summaries[:, : self.projection.in_features]), dim=-1)
 
-    def _scaled(self, frames: Tensor) -> Tensor:
-        return (frames.float()[:, None] - self.mean) / self.deviation
+    def _stacked(self, frames: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """Stacks the stages a quarter, half, three quarters and all of the way down.
 
-    def forward(self, frames: Tensor) -> Tensor:
-        return self.embed(self.tokens(frames).mean((1, 2)))
+        The last alone knows what a thing is, but has lost the faint dots and thin lines.
+        """
+        frames = level_gain(frames.float()) if self.levels_gain else frames.float()
+        pixels = (frames[:, None] - self.mean) / self.deviation
+        found = self.backbone(pixel_values=pixels, output_hidden_states=True)
+        states, last = found.hidden_states, _as_grid(found.last_hidden_state)
+        depths = sorted({(len(states) - 1) * quarter // 4 for quarter in (1, 2, 3)} - {0})
+        grids = (_as_grid(states[depth]) for depth in depths)
+        chosen = [*(g for g in grids if g.shape[1] <= max(_MAX_GRID, last.shape[1])), last]
+        stacked = torch.cat([_enlarged(grid, chosen[0].shape[1]) for grid in chosen], -1)
+        return stacked, [*map(_as_grid, states[1:3]), last]
 
-    def embed(self, pooled: Tensor) -> Tensor:
-        return normalize(self.projection(pooled), dim=-1)
+    @torch.no_grad()
+    def fit_reduction(self, batches: Iterable[Tensor], *, with_projection: bool) -> None:
+        """Points the linear layers along the principal components of these frames.
 
-    def class_maps(self, tokens: Tensor, directions: Tensor) -> Tensor:
-        """Grad-CAM of `embedding · direction`, in closed form: batch, directions, rows, columns."""
-        projected = self.projection(tokens.mean((1, 2)))
-        length = projected.norm(dim=-1)[:, None, None]
-        embedding = projected[:, None] / length
-        across = directions - (directions * embedding).sum(-1, keepdim=True) * embedding
-        weights = across @ self.projection.weight / length
-        maps: Tensor = weights @ tokens.flatten(1, 2).transpose(1, 2)
-        return torch.unflatten(maps, 2, (self.grid, self.grid))
+        No label is used, so they serve every fold alike.
+        """
+        parts = [
+            (tokens, stages[-1].mean((1, 2))) for tokens, stages in map(self._stacked, batches)
+        ]
+        stacked, pooled = (torch.cat(column).float() for column in zip(*parts, strict=True))
+        stacked = stacked.flatten(0, 1)
+        self.centre.copy_(stacked.mean(0))
+        self.spread.copy_(stacked.std(0) + 0.01 * stacked.std(0).mean())
+        self.reduction.weight.copy_(_components((stacked - self.centre) / self.spread, self.width))
+        if with_projection:
+            weight = _components(pooled - pooled.mean(0), self.projection.out_features)
+            self.projection.load_state_dict(
+                {"weight": weight, "bias": -(weight * pooled.mean(0)).sum(1)}
+            )
+
+
+def level_gain(frames: Tensor) -> Tensor:
+    """Scales each frame so that its echoes are equally bright at any gain.
+
+    The level is the mean brightness weighted by itself, to which black borders add nothing.
+    """
+    level = (frames * frames).mean((1, 2), keepdim=True) / frames.mean((1, 2), True).clamp(min=0.01)
+    return (frames * (_LEVEL / level.clamp(min=_MIN_LEVEL))).clamp(max=255)
+
+
+def _components(centred: Tensor, count: int) -> Tensor:
+    """Gives the leading principal axes as rows, half whitened, and zeros if they run out."""
+    with torch.autocast(centred.device.type, enabled=False):
+        variances, axes = torch.linalg.eigh((centred.T @ centred).double() / len(centred))
+    variances = variances[-count:].clamp(min=1e-4 * float(variances[-1]) + 1e-12)
+    rows = (axes[:, -count:] / variances**0.25 / variances.sqrt().mean().sqrt()).T.float()
+    return pad(rows, (0, 0, 0, count - len(rows)))
+
+
+def _enlarged(grid: Tensor, side: int) -> Tensor:
+    """Gives each place of a finer grid the token that covers it: (batch, places, width)."""
+    if grid.shape[1] == side:
+        return grid.flatten(1, 2)
+    nearest = np.arange(side) * grid.shape[1] // side
+    covering = torch.tensor(np.add.outer(nearest * grid.shape[1], nearest).ravel())
+    return grid.flatten(1, 2).index_select(1, covering.to(grid.device))
 
 
 def _as_grid(found: Tensor) -> Tensor:

@@ -1,8 +1,9 @@
-"""The encoder's training loop: seeded, resumable, and on as many processes as were started."""
+"""The fine-tuning loop: seeded, resumable, and on as many processes as were started."""
 
 import math
 import time
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,18 +11,19 @@ from typing import Any
 import numpy as np
 import torch
 from accelerate import Accelerator
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.optim import Optimizer
 
 from sonoeye_training.datasets.samples import DataError
+from sonoeye_training.detector.bags import Bag, Sampler
 from sonoeye_training.encoder.batches import Batches
-from sonoeye_training.encoder.losses import Learner
+from sonoeye_training.encoder.losses import Batch, Learner
 from sonoeye_training.progress import say, track
 from sonoeye_training.recipe import Recipe
 
 _SAVE_SECONDS = 120
-_MOST_VALIDATION_FRAMES = 2048
+_MIN_LOSS_SCALE = 1.0
+"""FP16's scale starts at 65,536, and is halved at each step whose gradients overflow."""
 
 
 @dataclass
@@ -32,77 +34,54 @@ class Loop:
     recipe: Recipe
     checkpoint: Path
 
-    def run(self, training: NDArray[Any], validation: NDArray[Any]) -> None:
-        """Leaves the learner with the weights that had the least validation loss."""
+    def run(self, bags: Sequence[Bag]) -> None:
+        """Trains the learner in place."""
         recipe, accelerator = self.recipe, self.accelerator
-        each = min(recipe.batch_size, len(training)) // accelerator.num_processes
-        if each < 1:
+        per_device_batch_size = recipe.batch_size // accelerator.num_processes
+        if per_device_batch_size < 1:
             raise DataError("there are more processes than images in a batch")
-        per_epoch = len(training) // (each * accelerator.num_processes)
+        sampler = Sampler(bags, per_device_batch_size)
+        per_epoch = math.ceil(sampler.epoch_size / recipe.batch_size)
         steps = per_epoch * recipe.epochs
         model, *optimizers = accelerator.prepare(self.learner, *self._optimizers())
-        state = self._resume(optimizers)
+        totals: dict[str, list[float]] = defaultdict(list)
         saved_at = time.monotonic()
 
-        for step in track(range(state["step"], steps), "Training the encoder"):
-            epoch, place = divmod(step, per_epoch)
-            order = np.random.default_rng([recipe.seed, epoch]).permutation(training)
-            frames = self._share(order, place, each)
+        for step in track(range(self._resume(optimizers), steps), "Training the encoder"):
             # Seeded by the step, so that a resumed run goes exactly as an unbroken one.
-            seed = np.random.default_rng([recipe.seed, step, accelerator.process_index])
-            random = torch.manual_seed(int(seed.integers(2**62)))
-            self._learn(model, optimizers, frames, random, self._pace(step, steps))
+            rng = np.random.default_rng([recipe.seed, step, accelerator.process_index])
+            torch.manual_seed(int(rng.integers(2**62)))
+            batch = self.batches.batch(sampler.draw(rng), accelerator.device, rng)
+            losses = self._learn(model, optimizers, batch, self._lr_scale(step, steps))
+            for name, loss in losses.items():
+                totals[name].append(loss)
 
-            state["step"] = step + 1
-            if epoch_ends := place == per_epoch - 1:
-                losses = self._validate(validation, each)
-                figures = ", ".join(f"{name} {loss:.3f}" for name, loss in losses.items())
-                say(f"Epoch {epoch + 1} of {recipe.epochs}, validation loss: {figures}")
-                if not math.isfinite(total := sum(losses.values())):
-                    raise DataError("training diverged: lower learning_rate in the recipe")
-                if total < state["least_loss"]:
-                    state |= {"least_loss": total, "best": self._weights()}
-            if epoch_ends or time.monotonic() - saved_at > _SAVE_SECONDS:
-                self._save(state, optimizers)
+            epoch, place = divmod(step + 1, per_epoch)
+            if not place:
+                figures = ", ".join(f"{name} {np.mean(totals.pop(name)):.3f}" for name in losses)
+                say(f"Epoch {epoch} of {recipe.epochs}, loss: {figures}")
+            if not place or time.monotonic() - saved_at > _SAVE_SECONDS:
+                self._save(step + 1, optimizers)
                 saved_at = time.monotonic()
-        self.learner.load_state_dict(state["best"], strict=False)
         self.learner.eval()
 
-    def _share(self, frames: NDArray[Any], batch: int, each: int) -> NDArray[Any]:
-        start = (batch * self.accelerator.num_processes + self.accelerator.process_index) * each
-        return np.take(frames, np.arange(start, start + each), mode="wrap")
-
-    def _pace(self, step: int, steps: int) -> float:
+    def _lr_scale(self, step: int, steps: int) -> float:
         warmup = min(self.recipe.warmup_steps, steps // 5)
         return min((step + 1) / (warmup + 1), (steps - step) / (steps - warmup))
 
     def _learn(
-        self,
-        model: torch.nn.Module,
-        optimizers: list[Optimizer],
-        frames: NDArray[Any],
-        random: torch.Generator,
-        pace: float,
-    ) -> None:
-        losses = model.train()(self.batches.batch(frames, self.accelerator.device, random))
-        self.accelerator.backward(sum(losses.values()))
-        self.accelerator.clip_grad_norm_(model.parameters(), 1.0)
+        self, model: torch.nn.Module, optimizers: list[Optimizer], batch: Batch, lr_scale: float
+    ) -> dict[str, float]:
+        accelerator, losses = self.accelerator, model.train()(batch)
+        accelerator.backward(sum(losses.values()))
+        norm = accelerator.clip_grad_norm_(model.parameters(), 1.0)
+        check_gradients(float(norm), accelerator.scaler and accelerator.scaler.get_scale())
         for optimizer in optimizers:
             for group in optimizer.param_groups:
-                group["lr"] = group["peak"] * pace
+                group["lr"] = group["peak"] * lr_scale
             optimizer.step()
             optimizer.zero_grad()
-
-    @torch.no_grad()
-    def _validate(self, frames: NDArray[Any], each: int) -> dict[str, float]:
-        chosen = np.random.default_rng(0).permutation(frames)[:_MOST_VALIDATION_FRAMES]
-        count = math.ceil(len(chosen) / (each * self.accelerator.num_processes))
-        totals: dict[str, float] = defaultdict(float)
-        for number in range(count):
-            batch = self.batches.batch(self._share(chosen, number, each), self.accelerator.device)
-            for name, loss in self.learner.eval()(batch).items():
-                totals[name] += self.accelerator.reduce(loss, "mean").item() / count
-        return totals
+        return {name: loss.item() for name, loss in losses.items()}
 
     def _optimizers(self) -> list[Optimizer]:
         recipe = self.recipe
@@ -110,7 +89,7 @@ class Loop:
         for name, parameter in self.learner.named_parameters():
             if not parameter.requires_grad:
                 continue
-            body = name.startswith(("image.backbone", "text.model"))
+            body = name.startswith(("image.backbone", "image.reduction", "text.model"))
             matrix = parameter.ndim == 2 and "position_bias" not in name
             # From random weights, Muon needs far fewer images than AdamW. Its steps are
             # unguarded against FP16 overflow when a second optimizer shares the scaler.
@@ -136,18 +115,31 @@ class Loop:
         weights = self.learner.state_dict().items()
         return {name: value.to("cpu", copy=True) for name, value in weights if name not in frozen}
 
-    def _save(self, state: dict[str, Any], optimizers: list[Optimizer]) -> None:
+    def _save(self, step: int, optimizers: list[Optimizer]) -> None:
         if self.accelerator.is_main_process:
-            moving = {"weights": self._weights(), "moments": [o.state_dict() for o in optimizers]}
-            torch.save(state | moving, partial := self.checkpoint.with_suffix(".partial"))
+            moments = [optimizer.state_dict() for optimizer in optimizers]
+            state = {"step": step, "weights": self._weights(), "moments": moments}
+            torch.save(state, partial := self.checkpoint.with_suffix(".partial"))
             partial.replace(self.checkpoint)
 
-    def _resume(self, optimizers: list[Optimizer]) -> dict[str, Any]:
+    def _resume(self, optimizers: list[Optimizer]) -> int:
+        """Loads the checkpoint, if there is one, and gives the number of steps done."""
         if not self.checkpoint.exists():
-            return {"step": 0, "least_loss": math.inf}
+            return 0
         state: dict[str, Any] = torch.load(self.checkpoint, "cpu", weights_only=True)
-        self.learner.load_state_dict(state.pop("weights"), strict=False)
-        for optimizer, moments in zip(optimizers, state.pop("moments"), strict=True):
+        self.learner.load_state_dict(state["weights"], strict=False)
+        for optimizer, moments in zip(optimizers, state["moments"], strict=True):
             optimizer.load_state_dict(moments)
         say(f"Resuming after step {state['step']}")
-        return state
+        return int(state["step"])
+
+
+def check_gradients(norm: float, loss_scale: float | None) -> None:
+    """Stops a run that learns nothing. In FP16 a step that overflows is skipped, silently."""
+    if loss_scale is None and not math.isfinite(norm):
+        raise DataError("training diverged: lower learning_rate in the recipe")
+    if loss_scale is not None and loss_scale < _MIN_LOSS_SCALE:
+        raise DataError(
+            "the gradients overflow FP16 at every loss scale: keep the backbone's own image_size, "
+            "or use a GPU that has BF16"
+        )

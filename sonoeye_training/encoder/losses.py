@@ -1,4 +1,4 @@
-"""What the encoder learns from: reports, labels and masks, as far as the data has them."""
+"""What fine-tuning learns from: the detector's losses, and the paper's on the embedding."""
 
 import math
 from dataclasses import dataclass
@@ -7,41 +7,34 @@ import torch
 from accelerate import PartialState
 from accelerate.utils import gather
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_max_pool2d, cross_entropy, normalize, softplus
+from torch.nn.functional import cross_entropy, normalize, pad
 
-from sonoeye_runtime.categories import CATEGORIES, FINDINGS, NORMAL, TUMOR_SUBTYPES
-from sonoeye_training.datasets.samples import Labels
+from sonoeye_runtime.categories import CATEGORIES, TUMOR_SUBTYPES
+from sonoeye_training.detector.losses import Targets, detector_losses
+from sonoeye_training.detector.model import ABNORMAL, Detector, frame_logits
 from sonoeye_training.encoder.image import ImageEncoder
 from sonoeye_training.encoder.text import TextEncoder
 
 TEMPERATURE = 0.1
-_NORMAL = list(CATEGORIES).index(NORMAL)
+_EMBEDDING_WEIGHT = 0.2
 
 
 @dataclass
 class Batch:
     frames: Tensor
-    labels: Tensor
-    """A column for each category, and a last that says "abnormal, but in none of them"."""
+    targets: Targets
     subtypes: Tensor
-    masks: Tensor
-    has_mask: Tensor
+    """This and the rest have a row for each bag."""
     reports: Tensor | list[str]
     """Their features, when the text model is frozen."""
     has_report: Tensor
 
 
-def label_row(labels: Labels) -> list[bool]:
-    known = [name in labels for name in CATEGORIES]
-    return [*known, bool(labels) and not any(known)]
-
-
-def label_loss(embeddings: Tensor, anchors: Tensor, labels: Tensor) -> Tensor:
-    """The serving classifier's own form: a softmax over cosines. Findings share the target."""
-    logs = (embeddings @ normalize(anchors, dim=-1).T / TEMPERATURE).log_softmax(-1)
-    named, uncategorised = labels[:, :-1].float(), labels[:, -1]
-    losses = -(logs * named).sum(-1) / named.sum(-1).clamp(min=1)
-    return _mean(losses - uncategorised * logs[:, :_NORMAL].logsumexp(-1), labels.any(-1))
+def prototype_loss(embeddings: Tensor, anchors: Tensor, labels: Tensor) -> Tensor:
+    """Gathers each category's embeddings, by a softmax over cosines. Findings share the target."""
+    named = torch.cat([labels[:, :ABNORMAL], 1 - labels[:, ABNORMAL:]], dim=1)
+    logits = embeddings @ normalize(anchors, dim=-1).T / TEMPERATURE
+    return cross_entropy(logits, named / named.sum(-1, keepdim=True).clamp(min=1))
 
 
 def contrastive_loss(images: Tensor, texts: Tensor, paired: Tensor, scale: Tensor) -> Tensor:
@@ -62,56 +55,37 @@ def _from_all_processes(rows: Tensor) -> Tensor:
     return torch.cat(parts)
 
 
-def _mean(losses: Tensor, counted: Tensor) -> Tensor:
-    return (losses * counted).sum() / counted.sum().clamp(min=1)
-
-
 class Learner(nn.Module):
-    """The encoders, and the small heads that only training needs."""
+    """The encoders and the detector, and the small heads that only training needs."""
 
-    def __init__(self, image: ImageEncoder, text: TextEncoder | None) -> None:
+    def __init__(self, image: ImageEncoder, detector: Detector, text: TextEncoder | None) -> None:
         super().__init__()
-        self.image, self.text = image, text
-        width, size = image.projection.in_features, image.projection.out_features
+        self.image, self.detector, self.text = image, detector, text
+        size = image.projection.out_features
         self.anchors = nn.Parameter(normalize(torch.randn(len(CATEGORIES), size), dim=-1))
         self.subtypes = nn.Linear(size, len(TUMOR_SUBTYPES))
         self.logit_scale = nn.Parameter(torch.tensor(math.log(1 / 0.07)))
-        self.segmenter = nn.Linear(width, len(FINDINGS))
-        nn.init.constant_(self.segmenter.bias, -4)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        tokens = self.image.tokens(batch.frames).float()
-        reports = batch.reports
+        encoded = self.image(batch.frames)
+        logits, reports = self.detector(encoded.tokens), batch.reports
         if self.text and isinstance(reports, list):
             reports = self.text.features(reports)
-        with torch.autocast(tokens.device.type, enabled=False):
-            embeddings = self.image.embed(tokens.mean((1, 2)))
+        with torch.autocast(logits.device.type, enabled=False):
+            # The paper pairs a report with one image. Ours is the bag's most abnormal frame.
+            abnormality = frame_logits(logits[:, ABNORMAL:].detach())
+            telling = batch.targets.by_bag(abnormality).argmax(1)[:, 0]
+            embeddings = self.image.embed(encoded.stages[-1].float().mean((1, 2))[telling])
             subtypes = self.subtypes(embeddings / TEMPERATURE)
             losses = {
-                "labels": label_loss(embeddings, self.anchors, batch.labels),
+                "prototypes": prototype_loss(embeddings, self.anchors, batch.targets.labels),
                 "subtypes": cross_entropy(subtypes, batch.subtypes, reduction="none").mean(),
             }
             if self.text and isinstance(reports, Tensor):
-                texts = self.text.embed(reports.float())
-                paired = batch.has_report
-                losses["reports"] = contrastive_loss(embeddings, texts, paired, self.logit_scale)
-            if batch.masks.numel():
-                losses |= self._mask_losses(tokens, batch)
-        return losses
-
-    def _mask_losses(self, tokens: Tensor, batch: Batch) -> dict[str, Tensor]:
-        """Each token learns what lies under it, and each class map to point at its lesion."""
-        bits = 1 << torch.arange(len(FINDINGS), device=tokens.device, dtype=torch.int32)
-        planes = (batch.masks[:, None] & bits[:, None, None]).bool().float()
-        inside = adaptive_max_pool2d(planes, self.image.grid).flatten(2)
-        share = inside / inside.sum(-1, keepdim=True).clamp(min=1)
-        present = inside.any(-1)
-
-        logits = self.segmenter(tokens).flatten(1, 2).transpose(1, 2)
-        missed = _mean((softplus(-logits) * share).sum(-1), present)
-        imagined = _mean((softplus(logits) * (1 - inside)).mean(-1).sum(-1), batch.has_mask)
-
-        anchors = normalize(self.anchors, dim=-1)
-        maps = self.image.class_maps(tokens, anchors[:_NORMAL] - anchors[_NORMAL]).flatten(2)
-        astray = _mean(-(maps.log_softmax(-1) * share).sum(-1), present)
-        return {"masks": missed + 10 * imagined, "maps": 0.3 * astray}
+                # Processes have equally many frames, but not bags.
+                rows = (0, 0, 0, len(batch.frames) - len(embeddings))
+                images, texts = pad(embeddings, rows), pad(self.text.embed(reports.float()), rows)
+                paired = pad(batch.has_report, rows[2:])
+                losses["reports"] = contrastive_loss(images, texts, paired, self.logit_scale)
+            weighted = {name: _EMBEDDING_WEIGHT * loss for name, loss in losses.items()}
+            return detector_losses(logits, batch.targets) | weighted

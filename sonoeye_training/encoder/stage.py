@@ -1,45 +1,61 @@
-"""Gets from a recipe and data to trained encoders, by whichever way the data allows."""
+"""Trains the detector, on a frozen backbone or with it, and scores the frames that it never saw."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
+import numpy as np
 import torch
-import transformers
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
+from torch import Tensor
 
 from sonoeye_training.datasets.frame_store import FrameStore, fingerprint
-from sonoeye_training.datasets.samples import DataError, DataSet
-from sonoeye_training.datasets.splits import Role, check_labels, only_usable
+from sonoeye_training.datasets.samples import DataSet, Labels
+from sonoeye_training.datasets.splits import Fold
+from sonoeye_training.detector.bags import Bag, make_bags
+from sonoeye_training.detector.frozen import TokenCache
+from sonoeye_training.detector.model import Detector, frame_logits
 from sonoeye_training.encoder.batches import Batches
-from sonoeye_training.encoder.checkpoint import read_checkpoint
-from sonoeye_training.encoder.frozen import fit_projection
-from sonoeye_training.encoder.image import ImageEncoder, image_encoder
+from sonoeye_training.encoder.image import ImageEncoder
+from sonoeye_training.encoder.inference import Precision, batches_of, has_bfloat16
 from sonoeye_training.encoder.loop import Loop
 from sonoeye_training.encoder.losses import Learner
-from sonoeye_training.encoder.text import TextEncoder, text_encoder
+from sonoeye_training.encoder.text import TextEncoder
 from sonoeye_training.progress import say
 from sonoeye_training.recipe import Recipe
 
+# These bound time and memory, however large the data set is.
+_PRINCIPAL_FRAMES = 96
+_AUGMENTED_FRAMES, _MAX_AUGMENTATIONS = 4500, 7
+_WARM_UP_EYES = 600
+_EXAMPLE_EYES, _HELD_OUT_EYES = 700, 4000
+_RARE_EYES = 3
+
 
 @dataclass(frozen=True)
-class Encoders:
-    image: ImageEncoder
-    text: TextEncoder | None
-    store: FrameStore
-    roles: list[Role]
-    """As assigned, less the images that were left out."""
-    stage: str
-    """How they were trained, in words."""
+class Scored:
+    """What the trained model makes of the eyes of `folds`."""
+
+    detector: Detector
+    folds: list[Fold]
+    row_of: dict[int, int]
+    """Each frame's row in the two tensors."""
+    logits: Tensor
+    """A held-out frame's are from a detector that never saw its patient."""
+    summaries: Tensor
 
 
 def start_accelerator(recipe: Recipe) -> Accelerator:
     gpu = torch.cuda.is_available()
+    bfloat16 = (
+        has_bfloat16("cuda" if gpu else "cpu") if recipe.bfloat16 is None else recipe.bfloat16
+    )
     return Accelerator(
         cpu=not gpu,
-        mixed_precision="fp16" if gpu else "bf16" if recipe.bfloat16 else "no",
+        mixed_precision="bf16" if bfloat16 else "fp16" if gpu else "no",
         kwargs_handlers=[
             DistributedDataParallelKwargs(find_unused_parameters=True),
             # The other processes wait while the first decodes every image.
@@ -48,70 +64,102 @@ def start_accelerator(recipe: Recipe) -> Accelerator:
     )
 
 
-@contextmanager
-def _loading(source: object) -> Iterator[None]:
-    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-    transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
-    try:
-        yield
-    except DataError:
-        raise
-    except Exception as error:  # the hub, the files and the configuration each have their own
-        raise DataError(f"{source} cannot be loaded: {error}") from error
-
-
-def train_encoders(
-    accelerator: Accelerator, dataset: DataSet, roles: list[Role], recipe: Recipe, work: Path
-) -> Encoders:
-    torch.manual_seed(recipe.seed)
-    reports = any(sample.report for sample in dataset.samples) and not recipe.freeze
+@dataclass(frozen=True)
+class Trainer:
+    accelerator: Accelerator
+    image: ImageEncoder
     text: TextEncoder | None
-    if recipe.checkpoint:
-        with _loading(recipe.checkpoint):
-            image, text = read_checkpoint(recipe.checkpoint)
-    else:
-        with _loading("[swinv2]" if recipe.swinv2 else recipe.backbone):
-            image = image_encoder(recipe)
-        with _loading(recipe.text_encoder):
-            text = text_encoder(recipe) if reports and recipe.text_encoder else None
-    image.to(accelerator.device)
-    if text:
-        text.to(accelerator.device).eval()
-    with accelerator.local_main_process_first():
-        store = FrameStore(dataset, image.size, work)
-    roles = only_usable(roles, set(store.sample_of.tolist()))
-    if store.left_out:
-        reasons = ", ".join(f"{r.replace('_', ' ')} {n}" for r, n in store.left_out.most_common())
-        say(f"Frames left out, as the node would leave them out: {reasons}.")
-        say(f"Images with no usable frame: {roles.count(Role.LEFT_OUT)} of {len(roles)}.")
-        check_labels(dataset, roles)
-    training, validation = (
-        store.frames_of(index for index, role in enumerate(roles) if role is wanted)
-        for wanted in (Role.ENCODER, Role.VALIDATION)
-    )
+    dataset: DataSet
+    store: FrameStore
+    recipe: Recipe
+    work: Path
 
-    if recipe.freeze and recipe.checkpoint:
-        return Encoders(image, text, store, roles, "imported dual encoder, unchanged")
-    if recipe.freeze:
-        fit_projection(image, dataset, store, training)
-        return Encoders(image, None, store, roles, "frozen backbone, projection fitted to labels")
+    def cross_fit(self, folds: list[Fold]) -> Scored:
+        """Fits a detector to each fold, on the frozen backbone. Their ensemble is what serves."""
+        frames = self._frames([eye for fold in folds for eye in fold.held_out])
+        wanted = int(np.clip(_AUGMENTED_FRAMES // len(frames), 1, _MAX_AUGMENTATIONS))
+        stated = self.recipe.augmentations
+        members, logits = [], []
+        with closing(self._encoded(frames, wanted if stated is None else stated)) as cache:
+            for number, fold in enumerate(folds, 1):
+                seed, title = self.recipe.seed + number, f"Fitting fold {number} of {len(folds)}"
+                members.append(cache.fit_detector(self._bags(fold.training), seed, title))
+                logits.append(cache.score(members[-1], self._frames(fold.held_out)))
+        detector = Detector.averaged(members)
+        return Scored(detector, folds, _rows(frames), torch.cat(logits), cache.summaries)
 
-    # A text encoder that is not trained along would no longer match the images.
-    text = text if reports else None
-    stage = "contrastive pre-training on reports" if text else "fine-tuning on labels"
-    say(f"Stage: {stage}, with {len(training)} frames")
-    key = fingerprint(dataset, recipe.model_dump(exclude={"name", "version", "sensitivity"}))
-    batches = Batches(dataset, store, recipe.text_language)
-    if text and recipe.freeze_text:
-        text.model.requires_grad_(False)
-        reader = recipe.checkpoint or recipe.text_encoder
-        path = work / f"reports-{fingerprint(dataset, reader, recipe.text_language)}.npy"
-        with accelerator.local_main_process_first(), accelerator.autocast():
-            batches.read_reports_once(text, path)
-    plain = image.backbone.forward
-    if recipe.compile:
-        image.backbone.forward = torch.compile(plain, dynamic=False)
-    loop = Loop(accelerator, Learner(image, text), batches, recipe, work / f"encoder-{key}.pt")
-    loop.run(training, validation)
-    image.backbone.forward = plain
-    return Encoders(image, text, store, roles, stage)
+    def fine_tune(self, fold: Fold) -> Detector:
+        recipe, accelerator, text = self.recipe, self.accelerator, self.text
+        key = fingerprint(
+            self.dataset, recipe.model_dump(exclude={"name", "version", "sensitivity"})
+        )
+        checkpoint, detector = self.work / f"encoder-{key}.pt", Detector(self.image.width)
+        if recipe.swinv2 is None and not checkpoint.exists():
+            # An untrained head's gradients would undo what the backbone knows.
+            eyes = self._some(fold.training, _WARM_UP_EYES)
+            with closing(self._encoded(self._frames(eyes), 0)) as cache:
+                detector = cache.fit_detector(self._bags(eyes), recipe.seed, "Warming up")
+        batches = Batches(self.dataset, self.store, recipe.text_language)
+        if text and recipe.freeze_text:
+            text.model.requires_grad_(False)
+            reader = recipe.checkpoint or recipe.text_encoder
+            name = f"reports-{fingerprint(self.dataset, reader, recipe.text_language)}.npy"
+            with accelerator.main_process_first(), accelerator.autocast():
+                batches.read_reports_once(text, self.work / name)
+        learner, backbone = Learner(self.image, detector, text), self.image.backbone
+        plain = backbone.forward
+        if recipe.compile:
+            backbone.forward = torch.compile(plain, dynamic=False)
+        Loop(accelerator, learner, batches, recipe, checkpoint).run(self._bags(fold.training))
+        backbone.forward = plain
+        return detector
+
+    @torch.no_grad()
+    def score(self, detector: Detector, fold: Fold) -> Scored:
+        """Scores the held-out eyes, and enough of the others to give the prototypes."""
+        few = Fold(
+            self._some(fold.training, _EXAMPLE_EYES), self._some(fold.held_out, _HELD_OUT_EYES)
+        )
+        frames, logits, summaries = self._frames(few.training + few.held_out), [], []
+        for records in batches_of(self.store, frames, "Scoring"):
+            encoded = self.image(torch.tensor(records["frame"], device=self.accelerator.device))
+            logits.append(frame_logits(detector(encoded.tokens)).cpu())
+            summaries.append(encoded.summary().cpu())
+        return Scored(detector, [few], _rows(frames), torch.cat(logits), torch.cat(summaries))
+
+    def _encoded(self, frames: list[int], augmentations: int) -> TokenCache:
+        say(f"Stage: the frozen backbone, on {len(frames)} frames")
+        device, seed = self.accelerator.device, self.recipe.seed
+        precision = Precision(device, self.accelerator.mixed_precision == "bf16")
+        some = np.random.default_rng(seed).permutation(frames)[:_PRINCIPAL_FRAMES].tolist()
+        batches = batches_of(self.store, some, "Finding the principal components")
+        pixels = (torch.tensor(records["frame"], device=device) for records in batches)
+        self.image.fit_reduction(pixels, with_projection=not self.recipe.checkpoint)
+        return TokenCache(
+            self.image,
+            self.store,
+            frames,
+            precision,
+            augmentations=augmentations,
+            folder=self.work,
+            seed=seed,
+        )
+
+    def _some(self, eyes: list[list[int]], count: int) -> list[list[int]]:
+        """Picks at most `count` eyes, at random but for a few of each set of labels."""
+        shuffled = [eyes[n] for n in np.random.default_rng(self.recipe.seed).permutation(len(eyes))]
+        seen, turns = Counter[Labels](), []
+        for eye in shuffled:
+            seen[labels := self.dataset.eye_labels(eye)] += 1
+            turns.append(seen[labels] > _RARE_EYES)
+        return [shuffled[n] for n in np.argsort(turns, kind="stable")[:count]]
+
+    def _bags(self, eyes: list[list[int]]) -> list[Bag]:
+        return make_bags(self.dataset, self.store, eyes)
+
+    def _frames(self, eyes: list[list[int]]) -> list[int]:
+        return self.store.frames_of(index for eye in eyes for index in eye)
+
+
+def _rows(frames: Sequence[int]) -> dict[int, int]:
+    return {frame: row for row, frame in enumerate(frames)}

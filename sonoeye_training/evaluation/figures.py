@@ -1,5 +1,6 @@
 """Every figure of an evaluation."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from sonoeye_training.evaluation.bootstrap import TIERS, Bootstrap, Figure, figu
 from sonoeye_training.evaluation.observations import Observations, SeenImage, Unit
 
 NEAR_MM = 3
+PAPERS_SENSITIVITY = 0.983
 _BINS = 10
 
 
@@ -41,8 +43,13 @@ def compute(seen: Observations) -> dict[str, Any]:
 
 def _screening(boot: Bootstrap, units: Sequence[Unit], threshold: float) -> dict[str, Any]:
     cases = [(u.patient, u.abnormal, u.score) for u in units if u.score is not None]
+    abnormal = sorted(score for _, ill, score in cases if ill) or [0]
+    matched = abnormal[math.floor(len(abnormal) * (1 - PAPERS_SENSITIVITY))]
     return {
         "auc": boot.auc(cases),
+        "specificity_at_papers_sensitivity": boot.share(
+            (who, score < matched) for who, ill, score in cases if not ill
+        ),
         "sensitivity": boot.share((who, score >= threshold) for who, ill, score in cases if ill),
         "specificity": boot.share((who, score < threshold) for who, ill, score in cases if not ill),
     }

@@ -6,15 +6,16 @@ from typing import Any
 import cv2
 import numpy as np
 
-from dicom_node.reading import read_frames
+from dicom_node.reading import Reader
 from sonoeye_runtime.arrays import Floats
-from sonoeye_runtime.assessment import Assessment, EyeAssessment
+from sonoeye_runtime.assessment import Assessment, EyeAssessment, Status
 from sonoeye_runtime.bundle import Manifest
 from sonoeye_runtime.categories import CATEGORIES, NORMAL, AgeGroup, highest_tier
 from sonoeye_runtime.decision import AttnMIL, finding_probabilities
 from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.pictures.heatmaps import influence
 from sonoeye_runtime.scores import ScoredFrame, View
+from sonoeye_training.datasets.masks import mask_of, read_masks
 from sonoeye_training.datasets.samples import UNCATEGORISED, DataError, DataSet, Labels, Sample
 from sonoeye_training.progress import say
 
@@ -24,7 +25,8 @@ _MOST_ON_THE_MAP = 1500
 @dataclass(frozen=True)
 class Exam:
     samples: list[int]
-    images: list[View]
+    images: list[tuple[View, ...]]
+    """The views of each sample."""
     assessment: Assessment
     without_age: Assessment
 
@@ -38,6 +40,7 @@ class Unit:
     truth: Labels
     score: float | None
     tier: int | None
+    """A `limited` eye was called clear, and counts as tier 1."""
     tier_without_age: int | None
 
     @property
@@ -54,6 +57,7 @@ class SeenEye:
     unit: Unit
     study: str
     result: EyeAssessment
+    tier_without_age: int | None
     probabilities: Floats | None
     """AttnMIL's, for each of the bundle's findings."""
 
@@ -91,9 +95,10 @@ class Observations:
     embeddings: list[tuple[str, Any]] = field(default_factory=list)
 
     def add(self, exam: Exam) -> None:
-        pairs = list(zip(exam.samples, exam.images, strict=True))
-        for index, image in pairs:
-            self._add_image(self.dataset.samples[index], image)
+        pairs = []
+        for index, views in zip(exam.samples, exam.images, strict=True):
+            self._add_image(self.dataset.samples[index], views)
+            pairs += [(index, view) for view in views]
         first, age = self.dataset.samples[exam.samples[0]], exam.assessment.age_group
         cascade = []
         for eye, ageless in zip(exam.assessment.eyes, exam.without_age.eyes, strict=True):
@@ -106,44 +111,53 @@ class Observations:
             )
             by_id = {finding.id: finding.probability for finding in found}
             probabilities = np.array([by_id[n] for n in self.manifest.findings]) if frames else None
-            unit = Unit(first.patient, age, truth, eye.abnormality, eye.tier, ageless.tier)
-            self.eyes.append(SeenEye(unit, first.study, eye, probabilities))
+            unit = Unit(first.patient, age, truth, eye.abnormality, _tier(eye), _tier(ageless))
+            self.eyes.append(SeenEye(unit, first.study, eye, ageless.tier, probabilities))
             cascade += [(eye, ageless)] if frames else []
         if cascade and (truth := self.dataset.eye_labels(exam.samples)):
             score = max(eye.abnormality or 0 for eye, _ in cascade)
-            tiers = (_cascade_tier(eyes) for eyes in zip(*cascade, strict=True))
+            reporting = self.manifest.thresholds.reporting
+            tiers = (_cascade_tier(eyes, reporting) for eyes in zip(*cascade, strict=True))
             self.exams.append(Unit(first.patient, age, truth, score, *tiers))
 
-    def _add_image(self, sample: Sample, image: View) -> None:
-        frames, top, peaks = image.scores.frames, tuple[str, ...](), tuple[float, ...]()
+    def _add_image(self, sample: Sample, views: tuple[View, ...]) -> None:
+        frames = [frame for view in views for frame in view.scores.frames]
+        top, peaks = tuple[str, ...](), tuple[float, ...]()
         if frames:
-            order = np.argsort(-np.mean([frame.probabilities for frame in frames], axis=0))
+            rows = np.array([frame.probabilities for frame in frames])
+            order = np.argsort(-np.r_[rows[:, :-1].max(0), rows[:, -1].min()])
             top = tuple(list(CATEGORIES)[column] for column in order[:3])
-            peaks = self._peak_distances(sample, frames[0]) if sample.masks else ()
+            peaks = self._peak_distances(sample, frames) if sample.masks else ()
             if sample.findings and len(self.embeddings) < _MOST_ON_THE_MAP:
-                self.embeddings.append((sample.findings[0], np.array(frames[0].embedding)))
-        seen = SeenImage(sample.patient, sample.findings, image.scores.left_out, top, peaks)
-        self.images.append(seen)
+                telling = max(frames, key=lambda frame: frame.abnormality)
+                self.embeddings.append((sample.findings[0], np.array(telling.embedding)))
+        left_out = next((view.scores.left_out for view in views if view.scores.left_out), None)
+        self.images.append(SeenImage(sample.patient, sample.findings, left_out, top, peaks))
 
-    def _peak_distances(self, sample: Sample, frame: ScoredFrame) -> tuple[float, ...]:
-        local = [
-            n for n in sample.findings if n in self.manifest.findings and not CATEGORIES[n].diffuse
-        ]
-        if not local or not (scale := read_frames(self.dataset.folder / sample.file).mm_per_pixel):
+    def _peak_distances(self, sample: Sample, frames: list[ScoredFrame]) -> tuple[float, ...]:
+        """Measures the frame that a report would show. One without the lesion is a miss."""
+        masks = read_masks(path := self.dataset.folder / sample.masks)
+        local = [n for n in self.manifest.findings if n in masks and not CATEGORIES[n].diffuse]
+        reader, distances = Reader(self.dataset.folder / sample.file), []
+        if not local or not (first := next(reader.frames(), None)) or not reader.mm_per_pixel:
             return ()
-        distances = []
-        with np.load(self.dataset.folder / sample.masks) as masks:
-            for name in filter(masks.__contains__, local):
-                *_, (x, y) = cv2.minMaxLoc(influence(frame, name))
-                lesion = np.argwhere(masks[name]) - (frame.crop.top + y, frame.crop.left + x)
-                distances += [scale * float(np.hypot(*lesion.T).min())] if len(lesion) else []
+        for name in local:
+            frame = max(frames, key=lambda frame: frame.probability(name))
+            *_, (x, y) = cv2.minMaxLoc(influence(frame, name))
+            mask = mask_of(masks[name], frame.number, first.pixels.shape[:2], path)
+            offsets = np.argwhere(frame.crop.cut(mask)) - (y, x)
+            distances.append(reader.mm_per_pixel * float(np.hypot(*offsets.T).min(initial=np.inf)))
         return tuple(distances)
 
 
-def _cascade_tier(eyes: tuple[EyeAssessment, ...]) -> int:
+def _tier(eye: EyeAssessment) -> int | None:
+    return 1 if eye.status is Status.LIMITED else eye.tier
+
+
+def _cascade_tier(eyes: tuple[EyeAssessment, ...], reporting: float) -> int:
     """The paper's rule: a patient who screens normal stays normal, and the rest go by AttnMIL."""
     if not any(eye.screens_abnormal for eye in eyes):
         return 1
     named = [finding for eye in eyes for finding in eye.findings]
     named += [finding for eye in eyes if eye.shows_possible for finding in eye.possible]
-    return highest_tier(finding.id for finding in named if finding.probability >= 0.5)
+    return highest_tier(finding.id for finding in named if finding.probability >= reporting)

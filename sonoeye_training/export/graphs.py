@@ -5,44 +5,30 @@ import logging
 import re
 import warnings
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
 import torch
 from torch import Tensor, nn
 
+from engines.cpu import CpuGraph
 from engines.half import EXACT
 from sonoeye_runtime.arrays import Pixels
 from sonoeye_runtime.bundle import ATTNMIL_GRAPH, IMAGE_GRAPH, PROBES
+from sonoeye_runtime.panes import find_panes
+from sonoeye_runtime.preprocessing import model_input
+from sonoeye_training.datasets.samples import DataError
 from sonoeye_training.encoder.image import ImageEncoder
 from sonoeye_training.export.swinv2 import FoldedSwinV2, can_fold
 from sonoeye_training.heads.attnmil import AttnMIL
-from sonoeye_training.heads.classifier import Classifier
-from sonoeye_training.heads.novelty import Novelty, summarise
+from sonoeye_training.heads.head import Head
+from sonoeye_training.simulator.exams import examine, patient_of
 
 _OUTPUTS = ("probabilities", "embedding", "class_maps", "novelty", "subtypes")
 _OPSET = 23
+_SIMULATED_PROBES = 6
 _IN_EXACT = re.compile(rf"[/.]{EXACT}:")
-
-
-class Head(nn.Module):
-    directions: Tensor
-
-    def __init__(self, classifier: Classifier, subtyper: Classifier, novelty: Novelty) -> None:
-        super().__init__()
-        self.classifier, self.subtyper, self.novelty = classifier, subtyper, novelty
-        self.register_buffer("directions", classifier.directions())
-
-    def forward(self, image: ImageEncoder, stages: list[Tensor]) -> tuple[Tensor, ...]:
-        tokens = stages[-1]
-        embedding = image.embed(tokens.mean((1, 2)))
-        return (
-            self.classifier(embedding),
-            embedding,
-            image.class_maps(tokens, self.directions),
-            self.novelty(summarise(stages)),
-            self.subtyper(embedding),
-        )
 
 
 class ImageGraph(nn.Module):
@@ -51,25 +37,65 @@ class ImageGraph(nn.Module):
         self.image, self.exact = image, head  # the name keeps it in FP32 on a GPU
 
     def forward(self, frames: Tensor) -> tuple[Tensor, ...]:
-        outputs: tuple[Tensor, ...] = self.exact(self.image, self.image.stages(frames))
+        outputs: tuple[Tensor, ...] = self.exact(self.image, self.image(frames))
         return outputs
 
 
 @torch.no_grad()
-def export(folder: Path, image: ImageEncoder, head: Head, attnmil: AttnMIL, probes: Pixels) -> None:
-    """The probes' outputs come from the model as trained, so they check the folding too."""
-    frames = torch.tensor(probes)
-    expected = dict(zip(_OUTPUTS, ImageGraph(image.cpu(), head).eval()(frames), strict=True))
+def export(folder: Path, image: ImageEncoder, head: Head, attnmil: AttnMIL) -> None:
+    """Writes the files. The probes are of the model as trained, so they check the folding too."""
+    frames = torch.tensor(probes := probe_frames(image.size))
+    graph = ImageGraph(image, head).cpu().eval()
+    expected = dict(zip(_OUTPUTS, graph(frames), strict=True))
     bag = expected["probabilities"]
     expected["logits"] = torch.stack([attnmil(bag[:count]) for count in range(1, len(bag) + 1)])
     arrays = {name: tensor.numpy() for name, tensor in expected.items()}
     np.savez_compressed(folder / PROBES, allow_pickle=False, frames=probes, **arrays)
-
-    served = copy.deepcopy(image)
-    if can_fold(served.backbone, image.size):
-        served.backbone = FoldedSwinV2(served.backbone)
-    write_graph(ImageGraph(served, head), frames, "frames", _OUTPUTS, folder / IMAGE_GRAPH)
+    write_graph(ImageGraph(_served(image), head), frames, "frames", _OUTPUTS, folder / IMAGE_GRAPH)
     write_graph(attnmil, bag, "probabilities", ("logits",), folder / ATTNMIL_GRAPH)
+
+
+class TokenGraph(nn.Module):
+    def __init__(self, image: ImageEncoder) -> None:
+        super().__init__()
+        self.image = image
+
+    def forward(self, frames: Tensor) -> Tensor:
+        return torch.as_tensor(self.image(frames).tokens)
+
+
+@torch.no_grad()
+def try_export(image: ImageEncoder) -> None:
+    """Proves that the encoder exports and keeps its results, before hours are spent on it."""
+    frames = torch.tensor(probe_frames(image.size)[:2])
+    try:
+        with TemporaryDirectory() as folder:
+            path = Path(folder) / IMAGE_GRAPH
+            write_graph(TokenGraph(_served(image)), frames, "frames", ("tokens",), path)
+            found = CpuGraph(path, 1).run(frames[:1].numpy())["tokens"]
+        np.testing.assert_allclose(found, image(frames[:1]).tokens, atol=0.01, rtol=0.01)
+    except Exception as error:  # the exporter, ONNX Runtime and transformers each have their own
+        cause = str(error).strip().partition("\n")[0]
+        raise DataError(f"this backbone cannot be exported, so choose another: {cause}") from error
+
+
+def probe_frames(size: int) -> Pixels:
+    """Black, white and simulated: a bundle is passed around, and must hold no patient's image."""
+    screens = (
+        next(examine(patient_of(0, n))).dataset.pixel_array for n in range(_SIMULATED_PROBES)
+    )
+    flat = [np.full((size, size), level, np.uint8) for level in (0, 255)]
+    return np.stack(
+        [*(model_input(screen, find_panes(screen)[0], size) for screen in screens), *flat]
+    )
+
+
+def _served(image: ImageEncoder) -> ImageEncoder:
+    if not can_fold(image.backbone, image.size):
+        return image
+    served = copy.deepcopy(image)
+    served.backbone = FoldedSwinV2(served.backbone)
+    return served
 
 
 def write_graph(

@@ -1,8 +1,7 @@
-"""From an embedding to probabilities: prototypes, fused with prompts where there are any."""
+"""The paper's classifier of a whole frame: prototypes, fused with prompts where there are any."""
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
 
 from sonoeye_training.encoder.losses import TEMPERATURE
 
@@ -32,12 +31,3 @@ class Classifier(nn.Module):
         near = best.amax(-1, keepdim=True) > _FAR
         weight = torch.where(near, _PROTOTYPE_WEIGHT, _WEIGHT_WHEN_FAR)
         return weight * by_prototype + (1 - weight) * by_text
-
-    def directions(self) -> Tensor:
-        """From normal, the last category, to each finding.
-
-        The gradient of a cosine vanishes as an image nears the prototype, so the map of a finding
-        alone is noise just where the model is surest. That of its margin over normal is not.
-        """
-        centres = normalize(self.prototypes.mean(1), dim=-1)
-        return centres[:-1] - centres[-1]

@@ -16,31 +16,28 @@ _KEPT = 0.99
 _WIDEST_MARGIN = 0.25
 
 
-def summarise(stages: Sequence[Tensor]) -> Tensor:
-    """The mean and the spread of each stage's tokens, the last stage first."""
-    parts = []
-    for stage in reversed(stages):
-        tokens = stage.flatten(1, 2)
-        # As a product, a mean takes ONNX Runtime a fraction of the time.
-        average = tokens.new_full((1, tokens.shape[1]), 1 / tokens.shape[1])
-        offsets = tokens - (mean := average @ tokens)
-        parts += [mean, (average @ (offsets * offsets)).sqrt()]
-    return torch.cat(parts, -1)[:, 0]
-
-
 class Novelty(nn.Module):
-    def __init__(self, taught: Sequence[Tensor], held_out: Sequence[Tensor], width: int) -> None:
-        """The summaries of each category's frames; `width` is that of the last stage."""
+    units: Tensor
+
+    def __init__(self, taught: Sequence[Tensor], width: int) -> None:
+        """Takes the summaries of each category's frames; `width` is that of the last stage."""
         super().__init__()
+        columns = slice(2 * width), slice(2 * width, None)
+        self.parts = nn.ModuleList(_Distance(part, taught) for part in columns)
+        self.register_buffer("units", torch.ones(len(columns)))
+
+    def distances(self, summaries: Tensor) -> Tensor:
+        """Gives (frames, 2): the distance in the last stage, and in the early ones."""
+        return torch.stack([part(summaries) for part in self.parts], -1)
+
+    def calibrate(self, held_out: Sequence[Tensor]) -> float:
+        """Scales the distances by those of each category's held-out frames; gives the threshold."""
+        self.units = torch.stack([group.quantile(_KEPT, dim=0) for group in held_out]).amax(0)
         # At 1, 99% of each category's held-out frames are near; the fewer, the less sure that is.
-        self.threshold = 1 + min(_WIDEST_MARGIN, 2 / math.sqrt(median(map(len, held_out))))
-        self.parts = nn.ModuleList(
-            _Distance(columns, taught, held_out)
-            for columns in (slice(2 * width), slice(2 * width, None))
-        )
+        return 1 + min(_WIDEST_MARGIN, 2 / math.sqrt(median(map(len, held_out))))
 
     def forward(self, summaries: Tensor) -> Tensor:
-        return torch.maximum(*(part(summaries) for part in self.parts))
+        return (self.distances(summaries) / self.units).amax(-1)
 
 
 class _Distance(nn.Module):
@@ -49,11 +46,9 @@ class _Distance(nn.Module):
     whitening: Tensor
     centres: Tensor
 
-    def __init__(
-        self, columns: slice, taught: Sequence[Tensor], held_out: Sequence[Tensor]
-    ) -> None:
+    def __init__(self, columns: slice, taught: Sequence[Tensor]) -> None:
         super().__init__()
-        self.columns, self.unit = columns, 1.0
+        self.columns = columns
         groups = [group[:, columns] for group in taught]
         spread = torch.cat(groups).std(0)
         spread += 0.05 * spread.mean()  # or FP16's rounding of a still feature would count
@@ -63,8 +58,7 @@ class _Distance(nn.Module):
         whitening = (vectors / values.clamp(min=1e-3).sqrt()).float() / spread[:, None]
         self.register_buffer("whitening", whitening)
         self.register_buffer("centres", torch.stack([g.mean(0) for g in groups]) @ whitening)
-        self.unit = max(float(self(group).quantile(_KEPT)) for group in held_out)
 
     def forward(self, summaries: Tensor) -> Tensor:
         offsets = (summaries[:, self.columns] @ self.whitening)[:, None] - self.centres
-        return offsets.square().mean(-1).amin(-1).sqrt() / self.unit
+        return offsets.square().mean(-1).amin(-1).sqrt()

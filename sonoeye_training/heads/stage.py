@@ -1,144 +1,163 @@
-"""Fits everything that stands on the trained encoders."""
+"""Fits everything that stands on the trained encoder and detector."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from sonoeye_runtime.bundle import Thresholds, Validation
-from sonoeye_runtime.categories import CATEGORIES, FINDINGS, TUMOR, TUMOR_SUBTYPES, AgeGroup
-from sonoeye_training.datasets.samples import DataSet, Labels
-from sonoeye_training.datasets.splits import Role, labelled_eyes
-from sonoeye_training.encoder.frozen import over_frames
-from sonoeye_training.encoder.stage import Encoders
-from sonoeye_training.heads.attnmil import AttnMIL, Bag, train_attnmil
+from sonoeye_runtime.arrays import Floats
+from sonoeye_runtime.bundle import Thresholds
+from sonoeye_runtime.categories import CATEGORIES, FINDINGS, NORMAL, TUMOR, TUMOR_SUBTYPES, AgeGroup
+from sonoeye_runtime.scores import COLUMN
+from sonoeye_training.datasets.splits import FOLDS
+from sonoeye_training.detector.bags import make_bags
+from sonoeye_training.encoder.stage import Scored, Trainer
+from sonoeye_training.heads.attnmil import AttnMIL
+from sonoeye_training.heads.calibration import HeldOutEye, Pooler, fit_fusion, fit_pooler
 from sonoeye_training.heads.classifier import Classifier
-from sonoeye_training.heads.novelty import Novelty, summarise
-from sonoeye_training.heads.prototypes import PER_CATEGORY, best_prompt, prototypes
-from sonoeye_training.heads.screening import validate
-from sonoeye_training.recipe import Recipe
+from sonoeye_training.heads.head import Fusion, Head, as_probabilities
+from sonoeye_training.heads.novelty import Novelty
+from sonoeye_training.heads.prototypes import best_prompt, prototypes
+from sonoeye_training.heads.validation import Trial, key_rows
+from sonoeye_training.progress import track
 
-# These bound time and memory, however large the data set is.
-_MOST_IMAGES_OF_A_CATEGORY = 400
-_MOST_EYES = 4000
+_MAX_EXAMPLES = 400
+"""Of a category."""
+
+Examples = dict[str, list[int]]
+"""For each category and tumor subtype, the rows of frames that show it."""
 
 
 @dataclass(frozen=True)
 class Heads:
     categories: list[str]
     subtypes: list[str]
-    classifier: Classifier
-    subtyper: Classifier
-    novelty: Novelty
-    attnmil: AttnMIL
     prompts: dict[str, str]
+    head: Head
+    attnmil: AttnMIL
     thresholds: Thresholds
-    validation: Validation
+    """The two that `validated` sets are still open."""
+    held_out: list[Trial]
 
 
-@dataclass(frozen=True)
-class _Eye:
-    summaries: Tensor
-    frame_labels: list[Labels]
-    labels: Labels
-    age: AgeGroup
+def fit_heads(trainer: Trainer, scored: Scored) -> Heads:
+    fitter, seed = _Fitter(trainer, scored), trainer.recipe.seed
+    eyes, distances = list[HeldOutEye](), defaultdict[str, list[Tensor]](list)
+    for fold in track(scored.folds, "Scoring the held-out eyes"):
+        examples = fitter.examples(fold.training)
+        classifier, novelty = fitter.classifier(examples)[0], fitter.novelty(examples)
+        eyes += fitter.held_out(fold.held_out, classifier)
+        for name, rows in fitter.frames_by_label(fold.held_out).items():
+            distances[name].append(novelty.distances(scored.summaries[rows]))
 
-
-def fit_heads(encoders: Encoders, dataset: DataSet, recipe: Recipe) -> Heads:
-    image, size = encoders.image, encoders.image.projection.out_features
-
-    @torch.no_grad()
-    def embedded(summaries: Tensor) -> Tensor:
-        return image.embed(summaries[:, : image.projection.in_features].to(image.mean)).cpu()
-
-    examples = _examples(dataset, encoders.roles, recipe.seed)
-    summaries = {name: _summaries(encoders, indices) for name, indices in examples.items()}
-    embeddings = {name: embedded(rows) for name, rows in summaries.items()}
-    categories = [name for name in CATEGORIES if name in examples]
+    taught = {eye[0]: eye for fold in scored.folds for eye in fold.training}
+    examples = fitter.examples(list(taught.values()))
+    (classifier, prompts), novelty = fitter.classifier(examples), fitter.novelty(examples)
+    limit = novelty.calibrate([torch.cat(parts) for parts in distances.values()])
     subtypes = [name for name in TUMOR_SUBTYPES if name in examples]
     if len(subtypes) < 2:  # with one, every tumor would be given it
         subtypes = []
+    subtyper = Classifier(fitter.prototypes({n: examples[n] for n in subtypes}, TUMOR_SUBTYPES))
 
-    prompts, prompt_table = {}, None
-    if encoders.text:
-        prompt_table = torch.zeros(len(CATEGORIES), size)
-        for name in categories:
-            chosen = best_prompt(name, embeddings[name], encoders.text, recipe.text_language)
-            prompts[name], prompt_table[list(CATEGORIES).index(name)] = chosen
-    classifier = Classifier(prototypes(embeddings, list(CATEGORIES), size), prompt_table)
-    subtyper = Classifier(prototypes({n: embeddings[n] for n in subtypes}, TUMOR_SUBTYPES, size))
-
-    def bags(eyes: list[_Eye]) -> list[Bag]:
-        return [Bag(classifier(embedded(eye.summaries)), eye.labels, eye.age) for eye in eyes]
-
-    unseen, validating = (_eyes(encoders, dataset, r) for r in (Role.ATTNMIL, Role.VALIDATION))
-    findings = [name for name in categories if name in FINDINGS]
-    attnmil, by_age = train_attnmil(bags(unseen), findings, recipe.seed)
-    screening, validation = validate(bags(validating), recipe.sensitivity)
-    taught = [summaries[name] for name in categories]
-    novelty = Novelty(taught, _by_category(unseen + validating), image.projection.in_features)
-    thresholds = Thresholds(screening=screening, novelty=novelty.threshold, findings=by_age)
+    findings = [name for name in FINDINGS if name in examples]
+    fusion = fit_fusion(eyes, findings)
+    probabilities = [_as_served(eye, fusion) for eye in eyes]
+    pooler = fit_pooler(eyes, probabilities, seed)
     return Heads(
-        categories,
-        subtypes,
-        classifier,
-        subtyper,
-        novelty,
-        attnmil,
-        prompts,
-        thresholds,
-        validation,
+        categories=[*findings, NORMAL],
+        subtypes=subtypes,
+        prompts=prompts,
+        head=Head(scored.detector, classifier, fusion, subtyper, novelty),
+        attnmil=pooler.attnmil,
+        thresholds=Thresholds(screening=0, novelty=limit, findings=pooler.by_age(findings)),
+        held_out=_trials(eyes, probabilities, seed),
     )
 
 
-def _by_category(eyes: list[_Eye]) -> list[Tensor]:
-    groups = defaultdict(list)
-    for eye in eyes:
-        for summary, labels in zip(eye.summaries, eye.frame_labels, strict=True):
-            for name in labels or eye.labels:
-                groups[name].append(summary)
-    return [torch.stack(group[:_MOST_IMAGES_OF_A_CATEGORY]) for group in groups.values()]
+def _as_served(eye: HeldOutEye, fusion: Fusion) -> Tensor:
+    files = torch.split(as_probabilities(fusion(eye.logits, eye.shares)), list(eye.file_sizes))
+    return torch.cat([torch.tensor(key_rows(rows.numpy())) for rows in files])
 
 
-def _examples(dataset: DataSet, roles: list[Role], seed: int) -> dict[str, list[int]]:
-    """For each category and subtype, images that show it: alone, if there are enough of those."""
-    alone, at_all = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
-    for index in np.random.default_rng(seed).permutation(len(roles)).tolist():
-        sample = dataset.samples[index]
-        if roles[index] is Role.ENCODER:
-            subtype = [sample.tumor_subtype] if TUMOR in sample.findings else []
-            for name in (*sample.findings, *filter(None, subtype)):
-                at_all[name].append(index)
-                if len(sample.findings) == 1:
-                    alone[name].append(index)
-    return {
-        name: (alone[name] if len(alone[name]) >= PER_CATEGORY else indices)[
-            :_MOST_IMAGES_OF_A_CATEGORY
-        ]
-        for name, indices in at_all.items()
-    }
+def _trials(eyes: list[HeldOutEye], probabilities: list[Tensor], seed: int) -> list[Trial]:
+    """Cross-fits AttnMIL too, so that no eye is judged by anything that learnt from it."""
+    patients = list(dict.fromkeys(eye.patient for eye in eyes))
+    trials = []
+    for start in track(range(FOLDS), "Validating"):
+        tried = set(patients[start::FOLDS])
+        rest = [row for row, eye in enumerate(eyes) if eye.patient not in tried]
+        pooler = fit_pooler([eyes[r] for r in rest], [probabilities[r] for r in rest], seed)
+        for eye, own in zip(eyes, probabilities, strict=True):
+            if eye.patient in tried:
+                trials.append(Trial(eye.labels, own.numpy(), partial(_margins, pooler, eye.age)))
+    return trials
 
 
-def _summaries(encoders: Encoders, samples: list[int]) -> Tensor:
-    image, store = encoders.image, encoders.store
-    frames = store.frames_of(samples)
-    return over_frames(lambda x: summarise(image.stages(x)), store, frames, image.mean.device)
+def _margins(pooler: Pooler, age: AgeGroup, probabilities: Floats) -> Floats:
+    return pooler.margins(torch.from_numpy(probabilities), age).numpy()
 
 
-def _eyes(encoders: Encoders, dataset: DataSet, role: Role) -> list[_Eye]:
-    eyes = labelled_eyes(dataset, encoders.roles, role)
-    eyes = [eyes[n] for n in np.random.default_rng(0).permutation(len(eyes))[:_MOST_EYES]]
-    samples = [index for eye in eyes for index in eye]
-    summaries = _summaries(encoders, samples)
-    owners = encoders.store.sample_of[encoders.store.frames_of(samples)]
-    found = []
-    for eye in eyes:
-        rows = np.isin(owners, eye)
-        frame_labels = [dataset.samples[index].findings for index in owners[rows]]
-        age = dataset.age_group(eye)
-        found.append(
-            _Eye(summaries[torch.tensor(rows)], frame_labels, dataset.eye_labels(eye), age)
+class _Fitter:
+    """Fits the parts that rest on whole frames, to whichever eyes it is given."""
+
+    @torch.no_grad()
+    def __init__(self, trainer: Trainer, scored: Scored) -> None:
+        self.trainer, self.scored = trainer, scored
+        summaries = scored.summaries.to(trainer.accelerator.device)
+        self.embeddings = trainer.image.embed(summaries).cpu()
+
+    def examples(self, eyes: list[list[int]]) -> Examples:
+        """Takes from each bag the frame that shows each of its labels most."""
+        dataset, found = self.trainer.dataset, defaultdict(list)
+        for bag in make_bags(dataset, self.trainer.store, eyes):
+            rows = [self.scored.row_of[frame] for frame in bag.frames]
+            for name in filter(CATEGORIES.__contains__, bag.labels):
+                found[name].append(
+                    row := rows[int(self.scored.logits[rows, COLUMN[name]].argmax())]
+                )
+                if name == TUMOR and (subtype := dataset.samples[bag.sample].tumor_subtype):
+                    found[subtype].append(row)
+        return {name: rows[:: len(rows) // _MAX_EXAMPLES + 1] for name, rows in found.items()}
+
+    def prototypes(self, examples: Examples, names: Sequence[str]) -> Tensor:
+        embeddings = {name: self.embeddings[rows] for name, rows in examples.items()}
+        return prototypes(embeddings, names, self.embeddings.shape[1])
+
+    def classifier(self, examples: Examples) -> tuple[Classifier, dict[str, str]]:
+        """Also gives the prompt that was chosen for each category."""
+        table, text = self.prototypes(examples, list(CATEGORIES)), self.trainer.text
+        if not text:
+            return Classifier(table), {}
+        prompts, embeddings, language = (
+            {},
+            torch.zeros_like(table[:, 0]),
+            self.trainer.recipe.text_language,
         )
-    return found
+        for name in filter(examples.__contains__, CATEGORIES):
+            images = self.embeddings[examples[name]]
+            prompts[name], embeddings[COLUMN[name]] = best_prompt(name, images, text, language)
+        return Classifier(table, embeddings), prompts
+
+    def novelty(self, examples: Examples) -> Novelty:
+        groups = [self.scored.summaries[examples[name]] for name in CATEGORIES if name in examples]
+        return Novelty(groups, self.trainer.image.projection.in_features)
+
+    def frames_by_label(self, eyes: list[list[int]]) -> Examples:
+        found: Examples = defaultdict(list)
+        for bag in make_bags(self.trainer.dataset, self.trainer.store, eyes):
+            for name in bag.labels:
+                found[name] += (self.scored.row_of[frame] for frame in bag.frames)
+        return found
+
+    def held_out(self, eyes: list[list[int]], classifier: Classifier) -> list[HeldOutEye]:
+        dataset, found = self.trainer.dataset, []
+        for eye in filter(dataset.eye_labels, eyes):
+            rows = [self.scored.row_of[frame] for frame in self.trainer.store.frames_of(eye)]
+            patient, labels = dataset.samples[eye[0]].patient, dataset.eye_labels(eye)
+            scores = self.scored.logits[rows], classifier(self.embeddings[rows])
+            sizes = tuple(len(self.trainer.store.frames_of([index])) for index in eye)
+            found.append(HeldOutEye(patient, labels, dataset.age_group(eye), *scores, sizes))
+        return found

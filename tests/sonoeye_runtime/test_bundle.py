@@ -1,9 +1,11 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from sonoeye_runtime.bundle import DEMONSTRATION, BundleError, open_bundle
+from tests.support.tools import sonoeye
 
 
 @pytest.fixture
@@ -28,7 +30,7 @@ def test_a_changed_graph_is_refused(copy):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        ({"format": 2}, "format 2: upgrade"),
+        ({"format": 3}, "format 3: upgrade"),
         ({"categories": ["cataract"]}, "unknown category cataract"),
         ({"thresholds": {"screening": 0.5, "novelty": 1, "findings": {}}}, "no threshold for"),
     ],
@@ -43,3 +45,21 @@ def test_a_manifest_that_cannot_be_trusted_is_refused(copy, change, cause):
 def test_a_folder_that_is_no_bundle_is_named(tmp_path):
     with pytest.raises(BundleError, match="is not a bundle"):
         open_bundle(tmp_path)
+
+
+def test_a_bundle_of_format_1_gives_the_results_that_it_gave_then(tmp_path):
+    """Release 0.2.0 trained this small bundle on simulated scans, and wrote its results.json."""
+    folder = Path(__file__).with_name("bundle-1")
+    sonoeye("simulate", tmp_path, "--patients", 8, "--seed", 4)
+    lines = sonoeye("analyze", tmp_path, "--model", folder, "--json").stdout.splitlines()
+    found = {
+        f"{exam['patient_id']} {eye['eye']}": {
+            **{key: eye[key] for key in ("status", "eye_rads", "screening_score")},
+            **{f["id"]: f["probability"] for f in eye["findings"] + eye["possible_findings"]},
+        }
+        for exam in map(json.loads, lines)
+        for eye in exam["eyes"]
+    }
+    then = json.loads((folder / "results.json").read_bytes())
+    assert found == {eye: pytest.approx(result, abs=2e-3) for eye, result in then.items()}
+    assert "Not fit to serve" in sonoeye("model", "show", folder).stdout

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from sonoeye_training.datasets.layouts import load
 from sonoeye_training.datasets.samples import DataError, DataSet, Sample
-from sonoeye_training.datasets.splits import Role, assign_roles
+from sonoeye_training.datasets.splits import cross_folds, single_fold, training_eyes
 from tests.support.scans import exam
 from tests.support.sheets import CLEAN, loaded, touch
 
@@ -15,12 +15,13 @@ from tests.support.sheets import CLEAN, loaded, touch
 def test_a_patient_in_two_splits_is_an_error(tmp_path):
     samples = loaded(tmp_path, CLEAN.replace(",8,", ",007,"))
     with pytest.raises(DataError, match="patient 007 is in two splits: train and val"):
-        assign_roles(DataSet(tmp_path, samples), 0.2, seed=0)
+        training_eyes(DataSet(tmp_path, samples))
 
 
 def test_too_few_patients_are_told_the_remedy(tmp_path):
-    with pytest.raises(DataError, match=r"too few .*: add patients"):
-        assign_roles(DataSet(tmp_path, loaded(tmp_path, CLEAN)), 0.2, seed=0)
+    dataset = DataSet(tmp_path, loaded(tmp_path, CLEAN))
+    with pytest.raises(DataError, match="needs at least 5 labelled patients"):
+        cross_folds(dataset, training_eyes(dataset), seed=0)
 
 
 def test_the_header_gives_the_eye_and_the_age_that_the_labels_do_not(tmp_path):
@@ -68,13 +69,13 @@ def test_no_patient_has_two_roles_and_a_rare_finding_reaches_each(counts, seed):
         for patient, count in enumerate(counts)
         for _ in range(count)
     ]
-    pairs = set(zip(samples, assign_roles(DataSet(Path(), samples), 0.2, seed), strict=True))
-    assert len(pairs) == len(counts)
-    assert {role for s, role in pairs if s.findings != ("normal",)} == {
-        Role.ENCODER,
-        Role.ATTNMIL,
-        Role.VALIDATION,
-    }
+    fold = single_fold(dataset := DataSet(Path(), samples), training_eyes(dataset), 0.2, seed)
+    taught, held_out = (
+        {int(samples[n].patient) for eye in eyes for n in eye}
+        for eyes in (fold.training, fold.held_out)
+    )
+    assert sorted([*taught, *held_out]) == list(range(len(counts)))
+    assert max(min(taught), min(held_out)) < 7
 
 
 def test_the_authors_class_folders_are_read_by_their_titles(tmp_path):

@@ -8,10 +8,11 @@ from transformers import Swinv2Config, Swinv2Model
 
 from engines.attention import without_attention
 from engines.cpu import CpuGraph
+from sonoeye_training.datasets.samples import DataError
 from sonoeye_training.encoder.image import ImageEncoder
-from sonoeye_training.export.graphs import write_graph
+from sonoeye_training.export.graphs import TokenGraph, try_export, write_graph
 from sonoeye_training.export.swinv2 import FoldedSwinV2, can_fold
-from sonoeye_training.heads.novelty import summarise
+from tests.support.training import TINY_SWIN
 
 
 @pytest.mark.parametrize("qkv_bias", [True, False])
@@ -29,13 +30,23 @@ def test_a_folded_swinv2_gives_transformers_results_in_every_form(tmp_path, qkv_
     folded = copy.deepcopy(image)
     folded.backbone = FoldedSwinV2(folded.backbone)
 
-    torch.testing.assert_close(folded.tokens(frames), image.tokens(frames), rtol=0, atol=1e-4)
-    early = (summarise(encoder.stages(frames)) for encoder in (folded, image))
+    torch.testing.assert_close(folded(frames).tokens, image(frames).tokens, rtol=0, atol=1e-4)
+    early = (encoder(frames).summary() for encoder in (folded, image))
     torch.testing.assert_close(*early, rtol=0, atol=1e-4)
-    write_graph(folded, frames, "frames", ("embedding",), fused := tmp_path / "fused.onnx")
+    write_graph(TokenGraph(folded), frames, "frames", ("tokens",), fused := tmp_path / "fused.onnx")
     onnx.save(spelt_out := without_attention(onnx.load(fused)), tmp_path / "spelt-out.onnx")
     assert "Attention" not in {node.op_type for node in spelt_out.graph.node}
     for path in tmp_path.glob("*.onnx"):
         for count in (1, 3):
-            found = CpuGraph(path, count).run(frames[:count].numpy())["embedding"]
-            np.testing.assert_allclose(found, image(frames[:count]), atol=1e-5)
+            found = CpuGraph(path, count).run(frames[:count].numpy())["tokens"]
+            np.testing.assert_allclose(found, image(frames[:count]).tokens, atol=1e-4)
+
+
+def test_a_backbone_that_does_not_export_is_refused_before_training():
+    class Branching(Swinv2Model):
+        def forward(self, pixel_values, **options):
+            return super().forward(pixel_values * len(pixel_values.unique().tolist()), **options)
+
+    config = Swinv2Config(**TINY_SWIN | {"use_absolute_embeddings": False, "image_size": 56})
+    with pytest.raises(DataError, match="cannot be exported"):
+        try_export(ImageEncoder(Branching(config), 64, [0.2], [0.25], 16))

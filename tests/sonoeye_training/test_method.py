@@ -6,15 +6,11 @@ import torch
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 from torch.nn.functional import normalize
 
-from sonoeye_runtime.categories import FINDINGS, AgeGroup
-from sonoeye_training.encoder.augment import augment
 from sonoeye_training.encoder.image import ImageEncoder, untrained_swinv2
 from sonoeye_training.evaluation.bootstrap import Bootstrap
 from sonoeye_training.export.swinv2 import FoldedSwinV2
-from sonoeye_training.heads.attnmil import Bag, train_attnmil
 from sonoeye_training.heads.classifier import Classifier
 from sonoeye_training.heads.prototypes import prototypes
-from sonoeye_training.heads.screening import screening_threshold
 from tests.support.training import TINY_SWIN
 
 
@@ -25,16 +21,6 @@ def image():
     for parameter in model.parameters():
         parameter.data += 0.2 * torch.randn_like(parameter)
     return ImageEncoder(model, 64, [0.2], [0.25], 16)
-
-
-def test_the_closed_form_is_autograds_grad_cam(image):
-    tokens = image.tokens(255 * torch.rand(2, 64, 64)).detach().requires_grad_()
-    direction = torch.randn(1, 16)
-    (gradient,) = torch.autograd.grad(
-        (image.embed(tokens.mean((1, 2))) @ direction.T).sum(), tokens
-    )
-    expected = (tokens * gradient.sum((1, 2), keepdim=True)).sum(-1)
-    torch.testing.assert_close(image.class_maps(tokens, direction)[:, 0], expected)
 
 
 def test_the_folded_swinv2_is_transformers_swinv2(image):
@@ -65,34 +51,6 @@ def test_three_prototypes_are_found_and_fewer_images_are_kept():
         {(1, 0, 0), (0, 1, 0)},
         False,
     )
-
-
-def test_attnmil_finds_one_view_among_many_and_learns_a_threshold_for_each_age():
-    pure, name = torch.eye(19), FINDINGS[3]
-    faint, clear = 0.5 * (pure[3] + pure[-1])[None], pure[-1:]
-    bags = [
-        Bag(torch.cat([faint, clear, clear]), (name if age is AgeGroup.OLD else "normal",), age)
-        for age in (AgeGroup.CHILD, AgeGroup.OLD)
-    ] * 20 + [Bag(clear, ("normal",), AgeGroup.OLD)] * 20
-    model, thresholds = train_attnmil(bags, FINDINGS, seed=0)
-    logit = model(bags[0].probabilities)[3]
-    assert thresholds[AgeGroup.OLD][name] < logit < thresholds[AgeGroup.CHILD][name]
-    assert model(torch.cat([pure[3:4], *[clear] * 9]))[3] > thresholds[AgeGroup.UNKNOWN][name]
-
-
-@pytest.mark.parametrize("eyes", [5, 60, 1000])
-def test_the_screening_threshold_keeps_its_sensitivity(eyes):
-    scores = np.random.default_rng(0).uniform(size=eyes)
-    assert 0.983 <= np.mean(scores >= screening_threshold(list(scores), 0.983)) <= 1
-
-
-def test_augmenting_moves_a_mask_with_its_frame():
-    frames, masks = torch.zeros(32, 64, 64), torch.zeros(32, 16, 16, dtype=torch.int32)
-    frames[:, 12:28, 36:52], masks[:, 3:7, 9:13] = 200, 1 << 17
-    frames, masks = augment(frames, masks, torch.manual_seed(0))
-    lit = torch.nn.functional.avg_pool2d(frames, 4) > 20
-    assert set(masks.unique().tolist()) == {0, 1 << 17}
-    assert lit[masks > 0].all()
 
 
 def test_the_figures_agree_with_scikit_learn_and_resample_whole_patients():

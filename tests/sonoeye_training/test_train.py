@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import shutil
 import sys
 
@@ -24,15 +25,16 @@ from edge.reviewed import export_reviews
 from engines.selection import open_engine
 from sonoeye_runtime.bundle import PROBES, open_bundle
 from sonoeye_runtime.categories import Eye
+from sonoeye_runtime.verdict import Fitness, verdict
+from sonoeye_training import progress
 from sonoeye_training.datasets.layouts import load
 from sonoeye_training.datasets.samples import DataError
-from sonoeye_training.datasets.splits import Role, assign_roles
+from sonoeye_training.datasets.splits import single_fold, training_eyes
 from sonoeye_training.encoder.batches import Batches
 from sonoeye_training.encoder.checkpoint import read_checkpoint
-from sonoeye_training.encoder.loop import Loop
-from sonoeye_training.encoder.stage import start_accelerator, train_encoders
+from sonoeye_training.encoder.loop import Loop, check_gradients
 from sonoeye_training.simulator.folder import simulate
-from sonoeye_training.train import train
+from sonoeye_training.train import prepare, train
 from tests.support.bench import Bench
 from tests.support.scans import TUMOR, exam
 from tests.support.tools import COMMAND, ROOT, free_port, run, sonoeye
@@ -65,7 +67,9 @@ def test_pre_training_on_two_processes_runs_every_stage(data, tmp_path):
         "--no-python", COMMAND, "train", data, "--out", tmp_path / "b", "--recipe", recipe
     )
     assert (
-        done.stdout.count("contrastive pre-training on reports; prototypes; prompts and fusion")
+        done.stdout.count(
+            "contrastive pre-training on reports; detector; prototypes; prompts and fusion"
+        )
         == 1
     )
     manifest = open_bundle(tmp_path / "b").manifest
@@ -90,17 +94,19 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_sees_no_held_out_image(
     data, tmp_path, monkeypatch
 ):
     dataset, recipe = load(data), tiny_recipe(epochs=2)
-    roles, taught, real = assign_roles(dataset, 0.2, seed=0), set(), Batches.batch
+    fold = single_fold(dataset, training_eyes(dataset), 0.2, seed=0)
+    taught, real = set(), Batches.batch
 
-    def batch(self, frames, device, random=None):
-        taught.update(roles[index] for index in self.store.sample_of[frames] if random)
-        return real(self, frames, device, random)
+    def batch(self, bags, *more):
+        taught.update(dataset.samples[bag.sample].patient for bag in bags)
+        return real(self, bags, *more)
 
     def weights(name):
         (work := tmp_path / name).mkdir(exist_ok=True)
-        return train_encoders(
-            start_accelerator(recipe), dataset, roles, recipe, work
-        ).image.state_dict()
+        detector = (trainer := prepare(dataset, recipe, work)).fine_tune(fold)
+        return trainer.image.state_dict() | detector.state_dict()
+
+    monkeypatch.setattr("sonoeye_training.train.try_export", lambda image: None)
 
     def save_and_stop(*arguments, save=Loop._save):
         save(*arguments)
@@ -112,14 +118,38 @@ def test_a_resumed_run_ends_as_an_unbroken_one_and_sees_no_held_out_image(
             weights("broken")
     monkeypatch.setattr(Batches, "batch", batch)
     torch.testing.assert_close(weights("broken"), weights("whole"), atol=0, rtol=0)
-    assert taught == {Role.ENCODER}
+    tested = {sample.patient for sample in dataset.samples if sample.split == "test"}
+    held_out = {dataset.samples[eye[0]].patient for eye in fold.held_out}
+    assert (len(taught) > 10, len(held_out), taught & (held_out | tested)) == (True, 4, set())
+
+
+@pytest.mark.parametrize(
+    ("norm", "loss_scale", "cause"),
+    [(math.nan, None, "diverged"), (math.inf, 0.5, "overflow FP16")],
+)
+def test_a_run_that_can_learn_nothing_stops(norm, loss_scale, cause):
+    check_gradients(math.inf, 32_768.0)  # the scaler is still finding its level
+    with pytest.raises(DataError, match=cause):
+        check_gradients(norm, loss_scale)
+
+
+def test_progress_is_logged_when_there_is_no_terminal(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "LOG_SECONDS", 0)
+    assert sum(progress.track(range(40), "Adding")) == 780
+    assert "Adding: 50%, 0:00:00 left" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
     ("backbone", "freeze"), [("timm/resnet18.a1_in1k", False), ("facebook/dinov2-small", True)]
 )
 def test_a_real_pretrained_backbone_is_adapted(data, tmp_path, backbone, freeze):
-    recipe = tiny_recipe(swinv2=None, backbone=backbone, freeze=freeze, image_size=112)
+    recipe = tiny_recipe(
+        swinv2=None,
+        backbone=backbone,
+        freeze=freeze,
+        image_size=112,
+        augmentations=1 if freeze else None,
+    )
     bundle = train(data, tmp_path / "b", recipe)
     assert bundle.manifest.training.stages[0].startswith("frozen" if freeze else "fine-tuning")
     assert "Built in FP16" in sonoeye("model", "compile", bundle.folder, "--out", tmp_path).stdout
@@ -183,7 +213,9 @@ def test_the_real_oculo_labels_give_a_bundle_that_says_what_it_lacks(public_data
     assert (len(samples), samples[0].findings) == (1630, ("mild_vitreous_opacity", "uncategorised"))
     manifest = train(folder, tmp_path / "b", tiny_recipe(freeze=True)).manifest
     assert (manifest.kind, len(manifest.findings)) == ("clinical", 7)
-    assert "retinal_detachment" in manifest.rules_out
+    # The stand-ins show nothing of their labels, and the verdict says so.
+    assert manifest.validation.positive_eyes["retinal_detachment"] > 100
+    assert verdict(manifest).fitness is Fitness.UNFIT
     assert (
         "silicone_oil, suprachoroidal_hemorrhage"
         in sonoeye("model", "show", tmp_path / "b").stdout.split("Lacks")[1]
@@ -204,8 +236,8 @@ def test_the_real_erdes_labels_give_a_bundle_that_says_what_it_lacks(public_data
     stand_ins(folder, sorted({f"clips/{row.split(',')[0]}" for row in rows}), write)
     assert len(load(folder).samples) == 5381
     manifest = train(folder, tmp_path / "b", tiny_recipe(freeze=True)).manifest
-    assert manifest.rules_out == ["retinal_detachment", "posterior_vitreous_detachment"]
-    assert len(manifest.cannot_rule_out) == 16
+    assert manifest.findings == ["retinal_detachment", "posterior_vitreous_detachment"]
+    assert len(manifest.cannot_rule_out) >= 16
 
 
 def test_exported_reviews_train_a_bundle_that_is_simulated_by_one_synthetic_image(

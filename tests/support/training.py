@@ -50,6 +50,7 @@ def tiny_chinese_clip(folder):
 
 def tiny_recipe(**changes):
     values = {"swinv2": TINY_SWIN, "embedding_size": 16, "epochs": 1, "learning_rate": 1e-3}
+    values |= {"augmentations": 0} if changes.get("freeze") else {}
     return Recipe(**values | {"text_encoder": ""} | changes)
 
 

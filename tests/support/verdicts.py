@@ -20,9 +20,11 @@ def manifest(thresholds=(), **positive_eyes):
     return shipped.model_copy(
         update={
             "thresholds": shipped.thresholds.model_copy(
-                update={"screening": 0.5, "findings": by_age}
+                update={"screening": 0.5, "reporting": 0.5, "findings": by_age}
             ),
-            "validation": shipped.validation.model_copy(update={"positive_eyes": seen}),
+            "validation": shipped.validation.model_copy(
+                update={"positive_eyes": seen, "called_clear": {}}
+            ),
         }
     )
 
