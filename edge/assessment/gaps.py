@@ -116,7 +116,8 @@ def is_mended(lost: Arrival, ledger: Ledger, key: ExamKey) -> bool:
             return True
         # Frames that were judged give way only to a copy that is seen to start with them.
         may_be_a_retry = shared or (shared is None and lost.extent is not Extent.PART)
-        is_later = copy.id > lost.id and copy.identity not in beside
+        apart = copy.identity not in beside or (shared and lost.channel.route is Route.FOLDER)
+        is_later = copy.id > lost.id and apart
         if may_be_a_retry and is_later and _agrees(lost.header, copy.header):
             return True
     return False

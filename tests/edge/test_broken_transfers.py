@@ -1,21 +1,18 @@
 """An image that does not arrive as it should leaves a doubt, and sending it again clears that."""
 
 import socket
-import struct
 from contextlib import suppress
 
 import pytest
 from pydicom import uid
-from pynetdicom import AE, build_context
-from pynetdicom.dsutils import encode
 
-from dicom_node.attributes import item
 from dicom_node.network.listener import Listener
 from dicom_node.network.receiving import NotStoredError
 from edge.intake.pulling import is_fetched, pulling
 from tests.support.bench import full_disk, scanner
 from tests.support.scans import TUMOR, as_bytes, exam, joining, tier
 from tests.support.tools import until
+from tests.support.wire import associate, command, data, pdu, write
 
 # One test's malformed command kills a thread of pynetdicom's.
 pytestmark = pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
@@ -28,10 +25,7 @@ def cut_off(bench):
     port = listener.start("127.0.0.1", 0)
 
     def send(images, raw):
-        context = build_context(uid.UltrasoundImageStorage, uid.ExplicitVRLittleEndian)
-        association = AE().associate("127.0.0.1", port, [context], "SONOEYE")
-        assert all(association.send_c_store(image).Status == 0 for image in images)
-        association.dul.socket.socket.sendall(raw)
+        write(association := associate(port, sending=images), raw)
         with suppress(OSError, AttributeError):  # the node may have hung up first
             association.dul.socket.socket.shutdown(socket.SHUT_WR)
         until(lambda: not listener._open() and not association.is_alive())
@@ -39,27 +33,6 @@ def cut_off(bench):
 
     yield send
     listener.stop(0)
-
-
-def command(image, without=""):
-    fields = {
-        "AffectedSOPClassUID": image.SOPClassUID,
-        "CommandField": 1,
-        "MessageID": 1,
-        "Priority": 0,
-        "CommandDataSetType": 1,
-        "AffectedSOPInstanceUID": image.SOPInstanceUID,
-    }
-    return b"\3" + encode(item(**{k: v for k, v in fields.items() if k != without}), True, True)
-
-
-def data(image):
-    return b"\2" + encode(image, False, True)
-
-
-def pdu(*fragments):
-    body = b"".join(struct.pack(">IB", len(part) + 1, 1) + part for part in fragments)
-    return struct.pack(">BBI", 4, 0, len(body)) + body
 
 
 @pytest.mark.parametrize("one_pdu", [False, True])
