@@ -16,7 +16,7 @@ from pydantic_settings import (
     SettingsError,
 )
 
-from dicom_node.network.peers import AeTitle, Destination, Port, Section, Sender, Tls
+from dicom_node.network.peers import AeTitle, Destination, Port, Section, Sender, Source, Tls
 from dicom_node.results.forms import DEFAULT_FORMS, Form
 from engines.interface import Choice
 from sonoeye_runtime.errors import WrongCallError
@@ -24,7 +24,7 @@ from sonoeye_runtime.pictures.fonts import can_draw
 from sonoeye_runtime.wording import Language, Wording, load_wording
 
 PREFIX = "SONOEYE_"
-_PATHS = {"data_dir", "path", "wording", "phrases", "certificate", "key", "authority"}
+_PATHS = {"data_dir", "path", "candidate", "wording", "phrases", "certificate", "key", "authority"}
 _LEAST_PASSWORD = 12
 
 
@@ -37,6 +37,7 @@ def is_loopback(host: str) -> bool:
 
 class Model(Section):
     path: Path | None = None
+    candidate: Path | None = None
     engine: Choice = "auto"
     timeout_seconds: float = Field(120, gt=0)
 
@@ -99,6 +100,7 @@ class Settings(BaseSettings):
     listener: Listening = Listening()
     senders: list[Sender] = []
     destinations: list[Destination] = []
+    archives: list[Source] = []
     reports: Reports = Reports()
     storage: Storage = Storage()
     console: Console = Console()
@@ -118,8 +120,9 @@ class Settings(BaseSettings):
     def _is_closed(self) -> Self:
         if not is_loopback(self.listener.host) and not self.senders:
             raise ValueError(f"to listen on {self.listener.host}, list the scanners as [[senders]]")
-        if len({destination.name for destination in self.destinations}) < len(self.destinations):
-            raise ValueError("two destinations have the same name")
+        names = [peer.name for peer in (*self.destinations, *self.archives)]
+        if len(set(names)) < len(names):
+            raise ValueError("two destinations or archives have the same name")
         return self
 
     @property

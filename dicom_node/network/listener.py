@@ -18,7 +18,7 @@ from pynetdicom.events import Event
 from pynetdicom.presentation import PresentationContext
 from pynetdicom.service_class import StorageServiceClass
 
-from dicom_node.accepted import RETIRED_CLASSES, SYNTAXES, ULTRASOUND_CLASSES
+from dicom_node.accepted import CAPTURE_CLASSES, RETIRED_CLASSES, SYNTAXES, ULTRASOUND_CLASSES
 from dicom_node.header import may_hold_scan
 from dicom_node.network.commitment import Commitment, read_commitment
 from dicom_node.network.peers import Destination, Sender, Tls
@@ -34,6 +34,7 @@ _CLOSING_SECONDS = 1
 CROWDED_IDLE_SECONDS = 10
 """At the limit of associations, one that has sent nothing for this long makes room."""
 
+_USUAL = {*ULTRASOUND_CLASSES, *CAPTURE_CLASSES}
 _STORAGE = {*ULTRASOUND_CLASSES, *(c.abstract_syntax for c in AllStoragePresentationContexts)}
 
 for _keyword, _uid in RETIRED_CLASSES.items():
@@ -232,18 +233,20 @@ class Listener:
 
 
 def _not_accepted(proposed: Sequence[PresentationContext], title: str) -> set[UID]:
-    """Logs each refused context, and returns the classes whose pictures may now stay unsent.
+    """Logs each refused storage context, and returns the classes whose scans may stay unsent.
 
-    A sender that also offers the class uncompressed has a syntax to fall back on.
+    A sender that also offers the class uncompressed has a syntax to fall back on. Classes that
+    seldom hold a B-scan, such as video, count only if they are accepted in no syntax at all.
     """
     refused, with_fallback = set(), set()
     for context in proposed:
-        sop_class, syntaxes = UID(context.abstract_syntax or ""), context.transfer_syntax
-        if sop_class in _STORAGE and not set(syntaxes).intersection(SYNTAXES):
-            names = ", ".join(syntax.name for syntax in syntaxes)
+        sop_class, syntaxes = UID(context.abstract_syntax or ""), set(context.transfer_syntax)
+        enough = UncompressedTransferSyntaxes if sop_class in _USUAL else SYNTAXES
+        if sop_class.is_private or (sop_class in _STORAGE and syntaxes.isdisjoint(SYNTAXES)):
+            names = ", ".join(sorted(syntax.name for syntax in syntaxes))
             log.warning("refused %s from %r in %s", sop_class.name, title, names)
             refused.add(sop_class)
-        elif set(syntaxes).intersection(UncompressedTransferSyntaxes):
+        elif syntaxes.intersection(enough):
             with_fallback.add(sop_class)
     return set(filter(may_hold_scan, refused - with_fallback))
 

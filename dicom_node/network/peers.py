@@ -70,19 +70,30 @@ class Sender(Section):
         return (getattr(found, "ipv4_mapped", None) or found) in self.host
 
 
-class Destination(Section):
+class Peer(Section):
+    """One that the node calls."""
+
     name: str = Field(min_length=1)
     ae_title: AeTitle = "ANY-SCP"
     host: str | None = None
     port: Port = 104
+    tls: Tls | None = None
+    timeout_seconds: float = Field(30, gt=0)
+
+
+class Source(Peer):
+    """An archive that `pull` can ask, and that gets no results."""
+
+    host: str = Field(min_length=1)
+
+
+class Destination(Peer):
     url: HttpUrl | None = None
     """A DICOMweb root, in place of host and port."""
     authorization: SecretStr | None = None
     """The value of that HTTP header."""
     forms: tuple[Form, ...] = Field(DEFAULT_FORMS, min_length=1)
     commitment: bool = False
-    tls: Tls | None = None
-    timeout_seconds: float = Field(30, gt=0)
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:

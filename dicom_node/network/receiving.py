@@ -13,13 +13,14 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from io import BytesIO
-from typing import Protocol
+from typing import Protocol, cast
 
 from pydicom.dataset import Dataset, FileMetaDataset
 from pydicom.filebase import DicomBytesIO
 from pydicom.filewriter import write_file_meta_info
 from pynetdicom import PYNETDICOM_IMPLEMENTATION_UID, evt
 from pynetdicom.association import Association
+from pynetdicom.dimse_primitives import C_STORE
 from pynetdicom.dsutils import decode
 from pynetdicom.events import Event
 from pynetdicom.pdu import P_DATA_TF
@@ -94,10 +95,10 @@ class StoreStream:
 
     def __init__(self, association: Association, receiver: Receiver, caller: Caller) -> None:
         self._association, self._receiver, self._caller = association, receiver, caller
-        self._command, self._message_id, self._size = bytearray(), 0, 0
+        self._command, self._request, self._size = bytearray(), _request(0, ""), 0
         self._transfer: Transfer | None = None
         self._streamed_contexts: set[int] = set()
-        self._answers: deque[tuple[int, Dataset]] = deque()
+        self._answers: deque[tuple[object, Dataset]] = deque()
         self._unread = memoryview(b"")
         self._parser = self._pdus()
         watch_reads(association, self._follow)
@@ -166,7 +167,8 @@ class StoreStream:
             text(command, "AffectedSOPInstanceUID"),
             text(command, "MoveOriginatorApplicationEntityTitle"),
         )
-        transfer, self._message_id = self._begin(offer), number(command, "MessageID") or 0
+        transfer = self._begin(offer)
+        self._request = _request(number(command, "MessageID"), offer.sop_uid)
         accepted = {c.context_id: c.transfer_syntax[0] for c in self._association.accepted_contexts}
         if context not in accepted:
             raise OSError("an object came in a context that was not accepted")
@@ -199,7 +201,7 @@ class StoreStream:
         except Exception:
             log.exception("failed to store an image from %r", sender)
             answer = item(Status=StoreStatus.CANNOT_UNDERSTAND)
-        self._answers.append((self._message_id, answer))
+        self._answers.append((self._request, answer))
 
     def _abandon(self) -> None:
         transfer, self._transfer = self._transfer, None
@@ -216,11 +218,17 @@ class StoreStream:
                     fragment.presentation_data_value = flags
 
     def _answer(self, event: Event) -> Dataset:
+        asked = cast(C_STORE, event.request)
         while self._answers:
-            message_id, answer = self._answers.popleft()
-            if message_id == event.request.MessageID:
+            request, answer = self._answers.popleft()
+            if request == _request(asked.MessageID, asked.AffectedSOPInstanceUID):
                 return answer
         return item(Status=StoreStatus.CANNOT_UNDERSTAND)
+
+
+def _request(message_id: int | None, sop_uid: str | None) -> tuple[int | None, str]:
+    """What matches an answer to its request. pynetdicom keeps the first of several values."""
+    return message_id, (sop_uid or "").partition("\\")[0].strip()
 
 
 def _file_meta(offer: Offer, syntax: str) -> bytes:

@@ -18,7 +18,7 @@ from pynetdicom.presentation import PresentationContext
 from pynetdicom.status import STORAGE_SERVICE_CLASS_STATUS, code_to_category
 
 from dicom_node.network.commitment import Commitment, ask_commitment, read_commitment
-from dicom_node.network.peers import Destination
+from dicom_node.network.peers import Destination, Peer
 from dicom_node.network.services import (
     COMMITMENT,
     VERIFICATION,
@@ -62,7 +62,7 @@ def contexts_for(classes: Iterable[str]) -> list[PresentationContext]:
 
 @contextmanager
 def associated(
-    destination: Destination,
+    destination: Peer,
     calling: str,
     contexts: list[PresentationContext],
     handlers: Sequence[Any] = (),
@@ -102,7 +102,7 @@ def associated(
         association.release()
 
 
-def echo(destination: Destination, calling: str) -> None:
+def echo(destination: Peer, calling: str) -> None:
     with associated(
         destination, calling, contexts_for([VERIFICATION]), needs=VERIFICATION
     ) as association:

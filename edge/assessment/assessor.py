@@ -147,7 +147,7 @@ class Assessor:
             exam, failure = _unseen(exam), row.failure  # the earlier all-clear must not stand
         timing = resolution, row.changed_at, settings.listener.quiet_seconds
         due = quiet_at(*timing)
-        if row.basis is None or resolution.silent or ready_at(*timing, None) > db.now():
+        if row.basis is None or snapshot.silent or ready_at(*timing, None) > db.now():
             revision = self.worker.assess(exam)
             if snapshot.repeats_an_upgraded_outcome(revision.assessment):
                 concluding.keep_outcome()
@@ -155,7 +155,7 @@ class Assessor:
             if (due := ready_at(*timing, revision.assessment)) > db.now():
                 return due
         with self._metrics.stage("conclude").time():
-            if resolution.silent:
+            if snapshot.silent:
                 conclusion = Conclusion(revision, ())
             else:
                 conclusion = self.worker.conclude(exam, settings.forms)

@@ -52,7 +52,7 @@ def gaps_of(ledger: Ledger, key: ExamKey) -> Iterator[Gap]:
             continue
         beside = not arrival.exam and arrival.channel.id in channels
         nearby = not arrival.exam and not beside and _is_nearby(arrival, own, ledger)
-        missing = arrival.exam == key and not arrival.received
+        missing = not arrival.received and _study(arrival.exam) == key.study_uid
         if (beside or nearby or missing) and not is_mended(arrival, ledger, key):
             # Its association may yet name an exam, and so turn out not to be this one's.
             is_open = arrival.outcome is None or (nearby and arrival.channel.is_open)
@@ -108,7 +108,7 @@ def is_mended(lost: Arrival, ledger: Ledger, key: ExamKey) -> bool:
         if arrival.channel.id == lost.channel.id and (lost.received or arrival.id < lost.id)
     }
     for copy in namesakes:
-        fits = copy.exam == (lost.exam or (key if beside else copy.exam))
+        fits = _study(copy.exam) == _study(lost.exam or (key if beside else copy.exam))
         if not (copy.exam and fits) or (lost.received and not copy.digest):
             continue
         shared = shared_part(lost.fingerprint, copy.fingerprint)
@@ -121,6 +121,11 @@ def is_mended(lost: Arrival, ledger: Ledger, key: ExamKey) -> bool:
         if may_be_a_retry and is_later and _agrees(lost.header, copy.header):
             return True
     return False
+
+
+def _study(key: ExamKey | None) -> str | None:
+    """Unfinished objects go by their study alone: a patient id may need its sender's settings."""
+    return key.study_uid if key else None
 
 
 def _agrees(partial: Header, whole: Header) -> bool:

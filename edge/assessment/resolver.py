@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 from itertools import combinations
@@ -40,8 +40,8 @@ class Image:
 
     @property
     def latest(self) -> Arrival:
-        """The copy whose header counts, so that a correction wins."""
-        return self.copies[-1]
+        """The copy whose header counts: the last that was sent, so that a correction wins."""
+        return max(self.copies, key=lambda copy: (not copy.pull, copy.id))
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,8 @@ class Resolution:
     silent: bool = False
     """Only silent pulls have brought it anything."""
     sender_connected: bool = False
+    without_silent_pulls: "Resolution | None" = None
+    """Set if it was sent, and a silent pull has asked for it too."""
 
     @property
     def scans(self) -> list[Arrival]:
@@ -114,12 +116,20 @@ def resolve(ledger: Ledger, key: ExamKey) -> Resolution:
         or not (image.source in cleared or is_mended(image.copies[0], ledger, key))
     ]
     own = [arrival for arrival in ledger.arrivals if arrival.exam == key]
+    silent = bool(own) and all(arrival.silent for arrival in own)
+    sent = replace(
+        ledger,
+        arrivals=[arrival for arrival in ledger.arrivals if not arrival.silent],
+        study_channels=[channel for channel in ledger.study_channels if not channel.silent],
+    )
+    was_pulled = len(sent.study_channels) < len(ledger.study_channels)
     return Resolution(
         key,
         tuple(images),
         tuple(gap for gap in gaps_of(ledger, key) if gap.source not in cleared),
         _hold(ledger, key, images, filed),
-        silent=bool(own) and all(arrival.silent for arrival in own),
+        silent=silent,
+        without_silent_pulls=resolve(sent, key) if was_pulled and not silent else None,
         sender_connected=any(
             a.channel.route is Route.ASSOCIATION and a.channel.is_open for a in own
         ),
@@ -127,17 +137,23 @@ def resolve(ledger: Ledger, key: ExamKey) -> Resolution:
 
 
 def _images_by_exam(ledger: Ledger) -> dict[ExamKey, list[Image]]:
-    """An image that came under several exams belongs to the last: it has been refiled."""
-    copies: dict[object, list[Arrival]] = defaultdict(list)
+    """An image that was sent under several exams has been refiled, and belongs to the last.
+
+    A pull refiles nothing, since the archive may still hold the image as it was first sent.
+    """
+    copies: dict[tuple[ExamKey, tuple[str, str]], list[Arrival]] = defaultdict(list)
+    last_sent: dict[tuple[str, str], ExamKey] = {}
     for arrival in ledger.arrivals:
         if arrival.received and arrival.exam:
-            may_move = arrival.header.sop_uid and arrival.extent is Extent.WHOLE
-            copies[arrival.identity, None if may_move else arrival.exam].append(arrival)
+            copies[arrival.exam, arrival.identity].append(arrival)
+            if arrival.header.sop_uid and arrival.extent is Extent.WHOLE and not arrival.pull:
+                last_sent[arrival.identity] = arrival.exam
     filed: dict[ExamKey, list[Image]] = defaultdict(list)
-    for group in sorted(copies.values(), key=lambda group: group[-1].id):
-        exam = group[-1].exam
-        assert exam
-        filed[exam].append(Image(tuple(copy for copy in group if copy.exam == exam)))
+    for (exam, identity), group in copies.items():
+        if last_sent.get(identity, exam) == exam or all(copy.pull for copy in group):
+            filed[exam].append(Image(tuple(group)))
+    for images in filed.values():
+        images.sort(key=lambda image: (not image.latest.pull, image.latest.id))
     return filed
 
 

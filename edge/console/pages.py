@@ -162,6 +162,7 @@ def status(site: Here) -> Response:
         "status",
         health=site.node.health(),
         settings=site.node.settings,
+        trial=site.node.trial,
         disk=shutil.disk_usage(db.folder),
         counts=overview.exam_counts(db),
         senders=overview.senders_today(db),

@@ -10,6 +10,9 @@ from pydicom import uid
 from dicom_node.header import Header, read_header
 from sonoeye_runtime.left_out import LeftOutError
 
+HEAD_BYTES = 2**20
+"""An object that did not arrive is described from this much of it."""
+
 _CHECKSUM_BYTES = 4
 _BLOCKS = list(accumulate(range(71), lambda size, _: size + size // 16, initial=8192))
 """Sizes, from 8 kB to 10 MB in all: fine enough for a small still, and quick for a long clip."""

@@ -97,8 +97,12 @@ class Arrival:
     """Names the received file. Equal bytes have the same name."""
     fingerprint: bytes = b""
     decoding: Decoding | None = None
-    silent: bool = False
-    """A silent pull brought it."""
+    pull: Channel | None = None
+    """The pull that brought it, if nobody sent it of their own accord."""
+
+    @property
+    def silent(self) -> bool:
+        return bool(self.pull and self.pull.silent)
 
     @property
     def received(self) -> bool:

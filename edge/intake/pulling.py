@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from dicom_node.network.receiving import Caller
-from dicom_node.network.retrieval import Archive
+from dicom_node.network.retrieval import Archive, Study
+from dicom_node.network.sending import UnreachableError
 from edge.intake.facts import Channel, Route
 from edge.intake.receiver import Intake
 from edge.store import ledger
@@ -41,14 +42,21 @@ def pulling(intake: Intake, caller: Caller, study: str, *, silent: bool) -> Iter
                 ledger.end_channel(db, channel.id, clean=clean)
 
 
-def fetch(intake: Intake, archive: Archive, study: str, *, move: bool, silent: bool) -> None:
-    """Raises `UnreachableError` unless the study has come whole."""
-    caller = Caller(archive.peer.ae_title, archive.peer.host or "")
-    with pulling(intake, caller, study, silent=silent):
-        if move:
-            archive.move(study)
-        else:
-            archive.get(study, intake, caller)
+def fetch(intake: Intake, archive: Archive, study: Study, *, move: bool, silent: bool) -> list[str]:
+    """Fetches every series, whichever fails, and returns what went wrong with its reports.
+
+    Raises `UnreachableError` unless all that may hold a scan has come.
+    """
+    caller, failures = Caller(archive.peer.ae_title, archive.peer.host or ""), {}
+    with pulling(intake, caller, study.uid, silent=silent):
+        for series in study.series:
+            try:
+                archive.move(series) if move else archive.get(series, intake, caller)
+            except UnreachableError as error:
+                failures[series] = f"{series.modality or 'a'} series: {error}"
+        if any(series.may_hold_scans for series in failures):
+            raise UnreachableError("; ".join(failures.values()))
+    return list(failures.values())
 
 
 def is_fetched(db: Store, study: str, *, silent: bool) -> bool:

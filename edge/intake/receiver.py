@@ -12,16 +12,13 @@ from dicom_node import limits
 from dicom_node.header import Header, Kind
 from dicom_node.network.receiving import Caller, NotStoredError, Offer
 from edge.assessment.timing import LONGEST_WAIT
-from edge.intake.describing import Description, as_offered, describe
+from edge.intake.describing import HEAD_BYTES, Description, as_offered, describe
 from edge.intake.facts import Channel, Outcome, Route
 from edge.settings import Settings
 from edge.store import ledger
 from edge.store.database import Store, StoreError
 from edge.store.exams import find_exam
 from edge.store.queue import look_again
-
-_HEAD_BYTES = 2**20
-"""This much of an object is kept in memory, to tell whose it was if the disk cannot take it."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +80,8 @@ class IncomingObject:
         self._db.write_or_defer(lambda: ledger.begin_arrival(self._db, channel, name, offered))
 
     def write(self, data: bytes | memoryview) -> None:
-        self._head += data[: _HEAD_BYTES - len(self._head)]
+        """Keeps its head in memory too, to tell whose it was if the disk cannot take it."""
+        self._head += data[: HEAD_BYTES - len(self._head)]
         try:
             if not self._refusal and not self._intake.has_room:
                 self._refusal = self._db.fault or "the disk is nearly full"

@@ -2,15 +2,16 @@
 
 import socket
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from cryptography import x509
 
-from dicom_node.network.peers import Destination, Tls
+from dicom_node.network.peers import Destination, Peer, Tls
 from dicom_node.network.sending import echo
 from dicom_node.network.stow import ping
 from edge.intake.receiver import Intake
@@ -43,16 +44,22 @@ def check_up(settings: Settings) -> Iterator[tuple[Level, str, str]]:
         ("bundle", partial(_bundle, settings), "correct [model] path"),
         ("engine", partial(_engine, settings), 'mend the driver or bundle, or set engine = "cpu"'),
     ]
+    if candidate := settings.model.candidate:
+        checks.append(("candidate", partial(_candidate, candidate), "correct [model] candidate"))
     renew = "give a current PEM certificate, its own key, and the authority's certificate"
-    owners = {"listener": settings.listener.tls} | {d.name: d.tls for d in settings.destinations}
+    peers: dict[str, Sequence[Peer]] = {
+        "destination": settings.destinations,
+        "archive": settings.archives,
+    }
+    owners = {"listener": settings.listener.tls} | {p.name: p.tls for p in chain(*peers.values())}
     checks += [(f"{name} TLS", partial(_tls, tls), renew) for name, tls in owners.items() if tls]
     if console.certificate and console.key:
         checks.append(
             ("console TLS", partial(_certificate, console.certificate, console.key), renew)
         )
-    for peer in settings.destinations:
-        advice = f"check its address, and that it is running and lets {title} in"
-        checks.append((f"destination {peer.name}", partial(_destination, peer, title), advice))
+    advice = f"check its address, and that it is running and lets {title} in"
+    for kind, listed in peers.items():
+        checks += [(f"{kind} {p.name}", partial(_answers, p, title), advice) for p in listed]
 
     yield Level.OK, "settings", "valid"
     for subject, check, advice in checks:
@@ -112,6 +119,11 @@ def _bundle(settings: Settings) -> Verdict:
     return Level.OK if judged.fitness is Fitness.FIT else Level.NOTE, f"{name}. {judged}"
 
 
+def _candidate(folder: Path) -> Verdict:
+    manifest = open_bundle(folder).manifest
+    return Level.OK, f"{manifest.name} {manifest.version} assesses every exam too, silently"
+
+
 def _engine(settings: Settings) -> Verdict:
     bundle = open_bundle(settings.model.path)
     engine = open_engine(bundle, settings.model.engine, settings.data_dir / "engines")
@@ -132,8 +144,8 @@ def _certificate(certificate: Path, key: Path) -> Verdict:
     return Level.NOTE if left < _SOON else Level.OK, f"valid until {until:%Y-%m-%d}"
 
 
-def _destination(peer: Destination, calling: str) -> Verdict:
-    if peer.url:
+def _answers(peer: Peer, calling: str) -> Verdict:
+    if isinstance(peer, Destination) and peer.url:
         ping(peer)
     else:
         echo(peer, calling)

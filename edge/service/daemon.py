@@ -27,6 +27,8 @@ def running(settings: Settings) -> Iterator[tuple[Node, str]]:
     """The node, and the address of its console."""
     settings.reports.words()
     open_bundle(settings.model.path)
+    if settings.model.candidate:
+        open_bundle(settings.model.candidate)
     with ExitStack() as stack:
         node = Node(settings)
         stack.callback(node.stop)

@@ -13,6 +13,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from dicom_node.network.commitment import Commitment
 from dicom_node.network.listener import Listener
 from edge.assessment.assessor import Assessor
+from edge.assessment.trial import Trial
 from edge.assessment.worker import Serving
 from edge.delivery.outbox import Outbox
 from edge.intake.facts import Route
@@ -47,6 +48,8 @@ class Node:
         self._timers = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None})
         self.assessor = Assessor(db, settings, self.metrics, self._wake_outboxes)
         self._assessing = Runner("assessor", self.assessor.step, self._timers, clock)
+        self.trial = Trial(db, settings)
+        self._trying = Runner("candidate", self.trial.step, self._timers, clock)
         self.intake = Intake(
             db, settings, self._assessing.wake, self.metrics.stage("store").observe
         )
@@ -75,21 +78,25 @@ class Node:
         self._timers.start()
         for watch in (self._tick, self._watch_the_database):
             threading.Thread(target=watch, daemon=True).start()
-        for runner in (self._assessing, *self._delivering):
+        for runner in (self._assessing, self._trying, *self._delivering):
             runner.start()
 
     def change_model(self, settings: Settings) -> None:
         changed = self.settings.model_copy(update={"model": settings.model})
         self._announce(self.assessor.change_model(changed))
+        self.trial.change_model(changed)
         self.settings = changed
+        self._trying.wake()
         self.wake()
 
     def stop(self) -> None:
         """What cannot finish in time is in the store, for the next start."""
         self._stopping.set()
+        self.trial.stop()
         if self.port:
             self._listener.stop(_DRAIN_SECONDS)
         if self._timers.running:
+            self._trying.drain(_TICK_SECONDS)
             self._assessing.drain(_DRAIN_SECONDS)
             deadline = time.monotonic() + _DRAIN_SECONDS
             for runner in self._delivering:
@@ -131,6 +138,7 @@ class Node:
             if self.db.now() < before:
                 log.warning("the clock has been set back")
                 self._rebuild_timers()
+                self._trying.wake()
             before = self.db.now()
             with suppress(sqlite3.Error, OSError):  # `health` says what is wrong
                 recover_pulls(self.intake)

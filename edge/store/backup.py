@@ -100,7 +100,8 @@ def _catch_up(db: Store, *, had_objects: bool) -> int:
     scans, results = 0, []
     with db.transaction():
         db.audit(None, "node", "restored", f"from a backup, to format {FORMAT}")
-        # Any of these may have had a revision since, and one that was open may have had views.
+        db.rows("UPDATE revisions SET offered = 1 WHERE NOT void")
+        # With no later files to go by, an exam that was open may have had a revision and views.
         db.rows(
             """UPDATE exams SET numbers_used = max(numbers_used, (
                    SELECT coalesce(max(number), 0) FROM revisions WHERE exam_id = exams.id)) + 1

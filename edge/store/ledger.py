@@ -1,12 +1,13 @@
 """Appends facts to the ledger, and reopens the exams that they bear on. Callers hold a
 transaction."""
 
+import io
 import json
 from dataclasses import dataclass, replace
 
 from dicom_node.header import Header, Kind
 from edge.assessment.gaps import NEARBY_SECONDS
-from edge.intake.describing import Description, as_offered, describe
+from edge.intake.describing import HEAD_BYTES, Description, as_offered, describe
 from edge.intake.facts import ActKind, Channel, Decoding, Outcome, Route, unplaced_key
 from edge.store.database import Store
 from edge.store.exams import advance, find_exam, open_exam, reopen
@@ -26,12 +27,12 @@ class BegunArrival:
     spool: str
     header: str
 
-    def so_far(self, db: Store) -> Description:
+    def so_far(self, db: Store, max_bytes: int = HEAD_BYTES) -> Description:
         """What has been written of it, or else what its command announced."""
         offered = HEADER.validate_json(self.header)
         try:
             with (db.objects.folder / self.spool).open("rb") as file:
-                found = describe(file)
+                found = describe(io.BytesIO(file.read(max_bytes)))
         except OSError:
             return Description(offered)
         return replace(found, header=as_offered(found.header, offered.sop_class, offered.sop_uid))

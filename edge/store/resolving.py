@@ -20,6 +20,7 @@ from edge.store.records import HEADER, ExamRow
 from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.scores import ScoredObject, Scores
 
+_HEADER_BYTES = 2**17
 _RELEVANT = """
     WITH own AS MATERIALIZED (SELECT channel, begun_at FROM arrivals WHERE exam_id = ?1),
     study AS MATERIALIZED (
@@ -58,14 +59,13 @@ def resolve_exam(db: Store, exam: ExamRow) -> Resolution:
 
 def load_arrivals(db: Store, ids: Iterable[int]) -> list[Arrival]:
     rows = db.rows(
-        """SELECT arrivals.*, issuer, patient_id, exams.study_uid, extent, digest, pulls.silent
+        """SELECT arrivals.*, issuer, patient_id, exams.study_uid, extent, digest
            FROM arrivals LEFT JOIN exams ON exams.id = exam_id LEFT JOIN decodings USING (content)
-           LEFT JOIN channels AS pulls ON pulls.id = pull
            WHERE arrivals.id IN (SELECT value FROM json_each(?)) ORDER BY arrivals.id""",
         json.dumps(list(ids)),
     )
     query = "SELECT * FROM channels WHERE id IN (SELECT value FROM json_each(?))"
-    named = json.dumps([row["channel"] for row in rows])
+    named = json.dumps([row[column] for row in rows for column in ("channel", "pull")])
     channels = {channel.id: channel for channel in db.records(Channel, query, named)}
     arrivals = []
     for row in rows:
@@ -78,7 +78,7 @@ def load_arrivals(db: Store, ids: Iterable[int]) -> list[Arrival]:
             row["content"] or "",
             row["fingerprint"],
             row["extent"] and Decoding(Extent(row["extent"]), row["digest"]),
-            bool(row["silent"]),
+            channels.get(row["pull"]),
         )
         if row["placed"]:
             key = ExamKey(row["issuer"], row["patient_id"], row["study_uid"])
@@ -86,7 +86,7 @@ def load_arrivals(db: Store, ids: Iterable[int]) -> list[Arrival]:
             arrival = replace(arrival, header=header)
         elif not arrival.outcome:
             begun = BegunArrival(row["id"], row["channel"], row["spool"], row["header"])
-            arrival = replace(arrival, header=begun.so_far(db).header)
+            arrival = replace(arrival, header=begun.so_far(db, _HEADER_BYTES).header)
         arrivals.append(arrival)
     return arrivals
 

@@ -10,6 +10,7 @@ from edge.assessment.exam import Conclusion, Exam
 from edge.assessment.resolver import Resolution
 from edge.intake.facts import Extent
 from edge.store.database import Store
+from edge.store.deliveries import UNDELIVERED
 from edge.store.exams import advance, patient_columns
 from edge.store.lifecycle import Event
 from edge.store.objects import Spool
@@ -31,6 +32,8 @@ class Snapshot:
     exam: Exam
     never_sent: RevisionRow | None
     """Its last revision, if that is still wholly in the outbox. A new one takes its place."""
+    silent: bool
+    """Whatever is new in it came by a silent pull, so its conclusion is for the node alone."""
 
     @property
     def needs_new_revision(self) -> bool:
@@ -40,7 +43,8 @@ class Snapshot:
         return (
             row.forced
             or not latest
-            or (row.basis, row.silent) != (self.resolution.basis, self.resolution.silent)
+            or row.basis != self.resolution.basis
+            or (row.silent and not self.silent)
             or gone < latest.assessment.gone
         )
 
@@ -78,7 +82,21 @@ def take_snapshot(db: Store, row: ExamRow, resolution: Resolution, bundle: Bundl
         replaces=replaces,
         predecessors={r.form: r.reference for past in standing for r in results_of(db, past)},
     )
-    return Snapshot(row, resolution, exam, never_sent)
+    told = bool(standing) and not row.forced and not never_sent
+    silent = resolution.silent or (told and _has_only_pulled_news(db, standing[-1], resolution))
+    return Snapshot(row, resolution, exam, never_sent, silent)
+
+
+def _has_only_pulled_news(db: Store, last: RevisionRow, resolution: Resolution) -> bool:
+    """Whether the last revision was delivered, and says all that scanners have sent."""
+    owed = f"""SELECT 1 FROM results JOIN deliveries ON result_id = id
+               WHERE revision_id = ? AND {UNDELIVERED}"""
+    if not (sent := resolution.without_silent_pulls) or db.value(owed, last.id):
+        return False
+    if last.basis is None:  # from an older format
+        made_at = last.outcome.time.timestamp()
+        return not sent.gaps and all(image.copies[0].begun_at <= made_at for image in sent.images)
+    return last.basis == sent.basis
 
 
 @dataclass(frozen=True)
@@ -97,10 +115,13 @@ class Concluding:
                 assert row.latest
                 self._finish(row.latest.assessment, "")
                 query = "UPDATE revisions SET basis = ? WHERE exam_id = ? AND basis IS NULL"
-                db.rows(query, basis, row.id)
+                if not self.snapshot.silent:
+                    db.rows(query, basis, row.id)
 
     def save(self, conclusion: Conclusion, peers: Sequence[Destination], failure: str = "") -> bool:
         db, assessment = self.db, conclusion.revision.assessment
+        resolution = self.snapshot.resolution
+        urgency = max((eye.urgency for eye in assessment.eyes), default=0)
         with ExitStack() as stack:
             spools = [db.objects.spool() for _ in conclusion.results]
             for spool, result in zip(spools, conclusion.results, strict=True):
@@ -117,7 +138,9 @@ class Concluding:
                     bundle=self.bundle.checksum,
                     outcome=REVISION.dump_json(conclusion.revision).decode(),
                     tier=assessment.tier,
-                    urgency=max((eye.urgency for eye in assessment.eyes), default=0),
+                    urgency=0 if resolution.silent else urgency,
+                    silent=self.snapshot.silent,
+                    basis="" if failure else resolution.basis,  # so that it is tried again
                 )
                 self._audit(assessment)
                 self._supersede()
@@ -152,13 +175,11 @@ class Concluding:
             forced=False,
             tries=0,
             failure=failure,
-            basis=resolution.basis,
-            silent=resolution.silent,
             hold=resolution.hold,
             **(patient_columns(row.key, resolution.details) if resolution.details else {}),
-            **outcome,
+            **({"basis": resolution.basis} | outcome),
         )
-        if failure:
+        if failure and outcome:
             query = "UPDATE exams SET urgency = max(urgency, ?) WHERE id = ?"
             db.rows(query, BELOW_ANY_FINDING, row.id)
             db.audit(row.id, "node", "set aside", failure)

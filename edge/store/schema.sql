@@ -141,6 +141,15 @@ CREATE TABLE deliveries (
 CREATE INDEX outbox ON deliveries (destination, result_id)
     WHERE state NOT IN ('delivered', 'superseded');
 
+-- What a candidate bundle made of each exam. Nothing is ever sent from here.
+CREATE TABLE trials (
+    exam_id TEXT NOT NULL REFERENCES exams ON DELETE CASCADE,
+    bundle TEXT NOT NULL REFERENCES bundles,
+    basis TEXT,                          -- the exam's, at the time
+    outcome TEXT,                        -- null if the worker failed
+    PRIMARY KEY (exam_id, bundle)
+) STRICT;
+
 CREATE TABLE reviews (
     exam_id TEXT NOT NULL REFERENCES exams ON DELETE CASCADE,
     eye TEXT NOT NULL,                   -- the group, as the node formed it

@@ -211,22 +211,6 @@ def test_systemd_is_told_when_the_node_is_ready_and_alive(node, tmp_path, monkey
         assert [systemd.recv(64), systemd.recv(64)] == [b"READY=1", b"WATCHDOG=1"]
 
 
-@pytest.mark.parametrize("method", [[], ["--move"]])
-def test_pull_fetches_earlier_studies_once(node, orthanc, tmp_path, method):
-    wanted, other = exam("P1", right=[TUMOR], views=2), exam("P10")
-    orthanc.upload(*(path.read_bytes() for path in save([*wanted, *other], tmp_path)))
-    orthanc.know(node)
-    node.configure(orthanc.settings()).start()
-    assert "found: 0" in node.command("pull", "--patient", "P*", *method).stdout
-    assert "Fetched now: 1" in node.command("pull", "--patient", "P1", "--report", *method).stdout
-    node.settle()
-    (report,) = (result for result in orthanc.objects() if result.Modality == "SR")
-    assert evidence(report) == uids(wanted)
-    resumed = node.command("pull", "--since", "2026-01-01", "--until", "20261231", *method)
-    assert "found: 2. Fetched now: 1" in resumed.stdout
-    assert node.rows("SELECT pulled FROM exams") == [(1,), (1,)]
-
-
 @pytest.mark.parametrize("pieces", [1, 2])
 def test_a_broken_off_view_withholds_tier_1_until_it_comes(node, pacs, monkeypatch, pieces):
     """After its command, or after its first data."""

@@ -43,7 +43,8 @@ class InlineWorker:
     def __init__(self, pipeline):
         self.score, self.conclude = pipeline.score, pipeline.conclude
         self.assess = lambda exam: pipeline.report(exam).revision
-        self.ready = lambda: Serving(pipeline.engine.bundle, "cpu", "", 1)
+        self.serving = Serving(pipeline.engine.bundle, "cpu", "", 1)
+        self.ready, self.stop = lambda: self.serving, lambda: None
 
 
 def scanner(title="BSCAN1"):

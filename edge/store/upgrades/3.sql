@@ -142,6 +142,13 @@ CREATE TABLE deliveries (
 ) STRICT;
 CREATE INDEX outbox ON deliveries (destination, result_id)
     WHERE state NOT IN ('delivered', 'superseded');
+CREATE TABLE trials (
+    exam_id TEXT NOT NULL REFERENCES exams ON DELETE CASCADE,
+    bundle TEXT NOT NULL REFERENCES bundles,
+    basis TEXT,
+    outcome TEXT,
+    PRIMARY KEY (exam_id, bundle)
+) STRICT;
 CREATE TABLE reviews (
     exam_id TEXT NOT NULL REFERENCES exams ON DELETE CASCADE,
     eye TEXT NOT NULL,
@@ -188,10 +195,12 @@ SELECT arrivals.content,
        CASE WHEN left_out = 'other_object' THEN 'no scan'
             WHEN left_out = 'partly_read' THEN 'part'
             WHEN left_out IN ('unreadable', 'too_large', 'gone') THEN 'nothing'
+            -- Its digest is of another kind, so let a copy that is sent again take its place.
+            WHEN file IS NULL AND old_exams.tier = 1 THEN 'nothing'
             ELSE 'whole' END,
-       iif(left_out IS 'partly_read', '', digest), left_out IS NOT NULL
-FROM arrivals JOIN old_images USING (id)
-WHERE placed AND outcome = 'received' AND (bundle IS NOT NULL OR NOT is_scan);
+       iif(left_out IS 'partly_read' OR file IS NULL, '', digest), left_out IS NOT NULL
+FROM arrivals JOIN old_images AS image USING (id) JOIN old_exams ON old_exams.id = image.exam_id
+WHERE placed AND arrivals.outcome = 'received' AND (image.bundle IS NOT NULL OR NOT is_scan);
 
 -- These scores rest on a few frames of each clip, so an exam that is reopened is scored again.
 INSERT INTO scores
