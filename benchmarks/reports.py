@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from sonoeye_runtime.categories import NORMAL, Eye
-from sonoeye_training.reports.reading import read_report
+from sonoeye_runtime.clinic_reports.reading import read_report
 from sonoeye_training.sheets.table import read_table
 
 RIGHT, UNLABELLED, WRONG, CALLED_NORMAL = "right", "unlabelled", "wrong", "abnormal called normal"

@@ -8,6 +8,8 @@ from importlib.resources import files
 
 NORMAL = "normal"
 TUMOR = "intraocular_tumor"
+UNCATEGORISED = "uncategorised"
+"""A label for what is abnormal in a way that none of the categories names."""
 
 
 @dataclass(frozen=True)

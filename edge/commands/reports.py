@@ -13,7 +13,7 @@ import typer
 from edge.commands.options import Config, Json, settings_from, show
 
 if TYPE_CHECKING:
-    from sonoeye_training.reports.reading import Reading
+    from sonoeye_runtime.clinic_reports.reading import Reading
 
 app = typer.Typer(help="Labels from a clinic's own reports.", no_args_is_help=True)
 
@@ -39,9 +39,9 @@ def read(
     config: Config = None,
 ) -> None:
     """Print the labels that each row's report gives, and the phrases that cost the most labels."""
-    from sonoeye_training.reports.reading import read_report
-    from sonoeye_training.reports.sheet import read_reports, report_in
-    from sonoeye_training.reports.site_phrases import SitePhrases
+    from sonoeye_runtime.clinic_reports.reading import read_report
+    from sonoeye_runtime.clinic_reports.site_phrases import SitePhrases
+    from sonoeye_training.sheets.reports import read_reports, report_in
 
     phrases = phrases or settings_from(config).reports.phrases
     site_phrases = SitePhrases.load(phrases) if phrases else SitePhrases.beside(sheet)
@@ -70,10 +70,10 @@ def import_reports(
     """Attach a sheet's reports to the node's exams, by accession number."""
     from edge.store.clinic_reports import orders, store_sheet_reports
     from edge.store.database import Store
-    from sonoeye_training.reports.matching import COLUMNS, match_reports
-    from sonoeye_training.reports.reading import read_report
-    from sonoeye_training.reports.sheet import read_reports
-    from sonoeye_training.reports.site_phrases import SitePhrases
+    from sonoeye_runtime.clinic_reports.reading import read_report
+    from sonoeye_runtime.clinic_reports.site_phrases import SitePhrases
+    from sonoeye_training.sheets.matching import COLUMNS, match_reports
+    from sonoeye_training.sheets.reports import read_reports
 
     settings = settings_from(config)
     site_phrases = SitePhrases.load(settings.reports.phrases)

@@ -10,17 +10,9 @@ from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
-from sonoeye_runtime.categories import CATEGORIES, NORMAL, TUMOR_SUBTYPES, Eye
+from sonoeye_runtime.categories import CATEGORIES, NORMAL, TUMOR_SUBTYPES, UNCATEGORISED, Eye
 from sonoeye_training.datasets.patients import patients_and_studies
-from sonoeye_training.datasets.samples import (
-    UNCATEGORISED,
-    DataError,
-    DataSet,
-    Labels,
-    Sample,
-    as_id,
-    ordered,
-)
+from sonoeye_training.datasets.samples import DataError, DataSet, Labels, Sample, as_id, ordered
 from sonoeye_training.progress import say
 from sonoeye_training.sheets.table import Table, read_table, squashed
 

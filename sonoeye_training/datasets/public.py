@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from sonoeye_runtime.categories import NORMAL, TUMOR
-from sonoeye_training.datasets.samples import UNCATEGORISED, DataError, DataSet, Sample, ordered
+from sonoeye_runtime.categories import NORMAL, TUMOR, UNCATEGORISED
+from sonoeye_training.datasets.samples import DataError, DataSet, Sample, ordered
 from sonoeye_training.sheets.table import Row, read_table
 
 _NO_PATIENTS = "names no patients, so one may be in several splits, and figures may flatter."

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from sonoeye_runtime.categories import Eye
+from sonoeye_runtime.clinic_reports.reading import EyeReport, read_report
+from sonoeye_runtime.clinic_reports.site_phrases import SitePhrases
 from sonoeye_training.datasets.samples import DataSet, Sample, ordered
 from sonoeye_training.progress import say
-from sonoeye_training.reports.reading import EyeReport, read_report
-from sonoeye_training.reports.site_phrases import SitePhrases
 
 
 def with_reports_read(dataset: DataSet) -> DataSet:

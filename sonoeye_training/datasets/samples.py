@@ -8,13 +8,10 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from pathlib import Path
 
-from sonoeye_runtime.categories import CATEGORIES, NORMAL, AgeGroup, Eye, by_rank
+from sonoeye_runtime.categories import CATEGORIES, NORMAL, UNCATEGORISED, AgeGroup, Eye, by_rank
+from sonoeye_runtime.clinic_reports.normalise import normalise
+from sonoeye_runtime.clinic_reports.reading import EyeReport, category_titled
 from sonoeye_runtime.errors import SonoEyeError
-from sonoeye_training.normalise import normalise
-from sonoeye_training.reports.reading import EyeReport, category_titled
-
-UNCATEGORISED = "uncategorised"
-"""Abnormal, in a way that none of the categories names."""
 
 Labels = tuple[str, ...]
 """Category ids by rank. Just `normal` for a normal image or eye; empty when not labelled."""

@@ -8,15 +8,16 @@ import numpy as np
 
 from dicom_node.reading import Reader
 from sonoeye_runtime.arrays import Floats
-from sonoeye_runtime.assessment import Assessment, EyeAssessment, Status
+from sonoeye_runtime.assessment import Assessment, EyeAssessment
 from sonoeye_runtime.bundle import Manifest
-from sonoeye_runtime.categories import CATEGORIES, NORMAL, AgeGroup, highest_tier
+from sonoeye_runtime.categories import CATEGORIES, highest_tier
 from sonoeye_runtime.decision import AttnMIL, finding_probabilities
+from sonoeye_runtime.figures.eyes import Unit, given_tier
 from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.pictures.heatmaps import influence
 from sonoeye_runtime.scores import ScoredFrame, View
 from sonoeye_training.datasets.masks import mask_of, read_masks
-from sonoeye_training.datasets.samples import UNCATEGORISED, DataError, DataSet, Labels, Sample
+from sonoeye_training.datasets.samples import DataError, DataSet, Labels, Sample
 from sonoeye_training.progress import say
 
 _MOST_ON_THE_MAP = 1500
@@ -29,27 +30,6 @@ class Exam:
     """The views of each sample."""
     assessment: Assessment
     without_age: Assessment
-
-
-@dataclass(frozen=True, slots=True)
-class Unit:
-    """An eye, or in the paper's cascade a patient's exam."""
-
-    patient: str
-    age: AgeGroup
-    truth: Labels
-    score: float | None
-    tier: int | None
-    """A `limited` eye was called clear, and counts as tier 1."""
-    tier_without_age: int | None
-
-    @property
-    def abnormal(self) -> bool:
-        return self.truth != (NORMAL,)
-
-    @property
-    def true_tier(self) -> int | None:
-        return None if UNCATEGORISED in self.truth else highest_tier(self.truth)
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +91,9 @@ class Observations:
             )
             by_id = {finding.id: finding.probability for finding in found}
             probabilities = np.array([by_id[n] for n in self.manifest.findings]) if frames else None
-            unit = Unit(first.patient, age, truth, eye.abnormality, _tier(eye), _tier(ageless))
+            unit = Unit(
+                first.patient, age, truth, eye.abnormality, given_tier(eye), given_tier(ageless)
+            )
             self.eyes.append(SeenEye(unit, first.study, eye, ageless.tier, probabilities))
             cascade += [(eye, ageless)] if frames else []
         if cascade and (truth := self.dataset.eye_labels(exam.samples)):
@@ -148,10 +130,6 @@ class Observations:
             offsets = np.argwhere(frame.crop.cut(mask)) - (y, x)
             distances.append(reader.mm_per_pixel * float(np.hypot(*offsets.T).min(initial=np.inf)))
         return tuple(distances)
-
-
-def _tier(eye: EyeAssessment) -> int | None:
-    return 1 if eye.status is Status.LIMITED else eye.tier
 
 
 def _cascade_tier(eyes: tuple[EyeAssessment, ...], reporting: float) -> int:

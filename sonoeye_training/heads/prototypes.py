@@ -9,9 +9,9 @@ from sklearn.cluster import KMeans
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from sonoeye_runtime.clinic_reports.rules import standard_name
 from sonoeye_runtime.wording import Language, load_wording
 from sonoeye_training.encoder.text import TextEncoder
-from sonoeye_training.reports.rules import standard_name
 
 PER_CATEGORY = 3
 _KNOWLEDGE = tomllib.loads((files("sonoeye_runtime") / "data/knowledge.toml").read_text("utf-8"))

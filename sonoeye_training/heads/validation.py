@@ -11,11 +11,11 @@ from sonoeye_runtime.arrays import Floats
 from sonoeye_runtime.assessment import EyeAssessment, Status
 from sonoeye_runtime.box import Box
 from sonoeye_runtime.bundle import Manifest, Validation
-from sonoeye_runtime.categories import FINDINGS, NORMAL, AgeGroup, Eye, highest_tier
+from sonoeye_runtime.categories import FINDINGS, NORMAL, UNCATEGORISED, AgeGroup, Eye, highest_tier
 from sonoeye_runtime.clips import KeyFrames
 from sonoeye_runtime.decision import AttnMIL, assess
 from sonoeye_runtime.scores import ScoredFrame, Scores, View
-from sonoeye_training.datasets.samples import UNCATEGORISED, Labels
+from sonoeye_training.datasets.samples import Labels
 
 _SCREENING = (0.2, 0.1, 0.05, 0.02)
 _REPORTING = (0.35, 0.5, 0.25)

@@ -9,7 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import NamedTuple
 
-from sonoeye_training.normalise import normalise
+from sonoeye_runtime.clinic_reports.normalise import normalise
 from sonoeye_training.sheets.cells import MAX_TITLE_ROWS, Grid, SheetError, look_alike, read_grids
 
 _OTHER_NAMES = tomllib.loads((files("sonoeye_training") / "data/columns.toml").read_text("utf-8"))

@@ -3,7 +3,7 @@ import pytest
 
 from dicom_node.attributes import item
 from dicom_node.report_text import report_text
-from sonoeye_training.reports.reading import read_report
+from sonoeye_runtime.clinic_reports.reading import read_report
 from sonoeye_training.simulator.exams import patient_of
 from sonoeye_training.simulator.reports import write_report
 from tests.support.documents import as_pdf, as_sr, code, content

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from edge.store.clinic_reports import clinic_reports, store_archive_reports
-from sonoeye_training.reports.reading import read_report
+from sonoeye_runtime.clinic_reports.reading import read_report
 from tests.support.bench import Bench
 from tests.support.documents import as_pdf, as_sr
 from tests.support.scans import exam

@@ -6,8 +6,8 @@ import torch
 from sklearn.metrics import cohen_kappa_score, roc_auc_score
 from torch.nn.functional import normalize
 
+from sonoeye_runtime.figures.bootstrap import Bootstrap
 from sonoeye_training.encoder.image import ImageEncoder, untrained_swinv2
-from sonoeye_training.evaluation.bootstrap import Bootstrap
 from sonoeye_training.export.swinv2 import FoldedSwinV2
 from sonoeye_training.heads.classifier import Classifier
 from sonoeye_training.heads.prototypes import prototypes

@@ -3,10 +3,10 @@
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from sonoeye_training.reports.phrase import STEADY, Phrase, Stance
-from sonoeye_training.reports.rules import MARKED, MILD
-from sonoeye_training.reports.sides import Statement
-from sonoeye_training.reports.tokens import Kind
+from sonoeye_runtime.clinic_reports.phrase import STEADY, Phrase, Stance
+from sonoeye_runtime.clinic_reports.rules import MARKED, MILD
+from sonoeye_runtime.clinic_reports.sides import Statement
+from sonoeye_runtime.clinic_reports.tokens import Kind
 
 
 def grade_of(statements: Iterable[Statement], *names: str) -> str | None:

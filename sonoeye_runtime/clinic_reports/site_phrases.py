@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from sonoeye_runtime.clinic_reports.normalise import normalise
+from sonoeye_runtime.clinic_reports.sections import sentences
+from sonoeye_runtime.clinic_reports.tokens import Kind, tokenise
 from sonoeye_runtime.errors import WrongCallError
-from sonoeye_training.normalise import normalise
-from sonoeye_training.reports.sections import sentences
-from sonoeye_training.reports.tokens import Kind, tokenise
 
 FILE_NAME = "phrases.toml"
 

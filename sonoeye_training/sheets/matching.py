@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
-from sonoeye_training.reports.sheet import report_in
 from sonoeye_training.sheets.cells import SheetError
 from sonoeye_training.sheets.identifiers import loosely, read_identifiers
+from sonoeye_training.sheets.reports import report_in
 from sonoeye_training.sheets.table import Table
 
 COLUMNS = ("accession", "patient_id", "eye")

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from itertools import takewhile
 
-from sonoeye_training.reports.phrase import CURRENT, OVER, Phrase, Stance
-from sonoeye_training.reports.rules import MEDICINE, SETTINGS
-from sonoeye_training.reports.sides import Statement, named
-from sonoeye_training.reports.tokens import Kind
+from sonoeye_runtime.clinic_reports.phrase import CURRENT, OVER, Phrase, Stance
+from sonoeye_runtime.clinic_reports.rules import MEDICINE, SETTINGS
+from sonoeye_runtime.clinic_reports.sides import Statement, named
+from sonoeye_runtime.clinic_reports.tokens import Kind
 
 _NEEDS_NO_JUDGEMENT = {"eye", "size", "artery", "front", "body", "implant"}
 

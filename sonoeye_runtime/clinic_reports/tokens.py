@@ -1,7 +1,6 @@
 """Splits text into the phrases that the rules know, longest first."""
 
 import re
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from enum import Enum, auto
@@ -11,9 +10,10 @@ from typing import Generic, NamedTuple, TypeVar
 import snowballstemmer
 from spellchecker import SpellChecker
 
-from sonoeye_training.normalise import normalise
-from sonoeye_training.reports import rules
-from sonoeye_training.reports.rules import GRAMMAR, MEDICINE, phrases
+from sonoeye_runtime.clinic_reports import rules
+from sonoeye_runtime.clinic_reports.layout import plain_text
+from sonoeye_runtime.clinic_reports.normalise import normalise
+from sonoeye_runtime.clinic_reports.rules import GRAMMAR, MEDICINE, phrases
 
 T = TypeVar("T")
 Units = tuple[str, ...]
@@ -80,8 +80,8 @@ _STEMMER = snowballstemmer.stemmer("english")
 
 
 def expand_shorthand(text: str) -> str:
-    """Returns normalised text, with words for the signs and capitals that stand for them."""
-    text = unicodedata.normalize("NFKC", text)
+    """Returns plain, normalised text, with words for the signs and capitals that stand for them."""
+    text = plain_text(text)
     for pattern, meaning in GRAMMAR["shorthand"].items():
         text = re.sub(pattern, meaning, text)
     for capitals, meaning in GRAMMAR["capitals"].items():

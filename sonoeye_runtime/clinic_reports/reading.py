@@ -5,26 +5,26 @@ from dataclasses import dataclass
 from functools import cache, lru_cache
 
 from sonoeye_runtime.categories import NORMAL, Eye, by_rank
-from sonoeye_runtime.wording import Language
-from sonoeye_training.reports.mentions import name_findings
-from sonoeye_training.reports.negation import resolve_not
-from sonoeye_training.reports.phrase import CURRENT, Phrase, Stance
-from sonoeye_training.reports.rules import GRAMMAR, STANDARD, phrases, standard_name
-from sonoeye_training.reports.sections import BODY, sentences
-from sonoeye_training.reports.sides import Statement, by_eye, named, without_yardsticks
-from sonoeye_training.reports.site_phrases import SitePhrases
-from sonoeye_training.reports.stance import phrases_of
-from sonoeye_training.reports.tokens import (
+from sonoeye_runtime.clinic_reports.mentions import name_findings
+from sonoeye_runtime.clinic_reports.negation import resolve_not
+from sonoeye_runtime.clinic_reports.phrase import CURRENT, Phrase, Stance
+from sonoeye_runtime.clinic_reports.rules import GRAMMAR, STANDARD, phrases, standard_name
+from sonoeye_runtime.clinic_reports.sections import BODY, sentences
+from sonoeye_runtime.clinic_reports.sides import Statement, by_eye, named, without_other_sides
+from sonoeye_runtime.clinic_reports.site_phrases import SitePhrases
+from sonoeye_runtime.clinic_reports.stance import phrases_of
+from sonoeye_runtime.clinic_reports.tokens import (
     Kind,
     Lexicon,
     expand_shorthand,
     tokenise,
     units_of,
 )
-from sonoeye_training.reports.verdict import UnclearError, labels_of
+from sonoeye_runtime.clinic_reports.verdict import UnclearError, labels_of
+from sonoeye_runtime.wording import Language
 
 MAX_CHARACTERS = 20_000
-MAX_SENTENCE = 1_500
+MAX_SENTENCE = 600
 _ANNOUNCING = {units_of(phrase) for phrase in phrases(GRAMMAR["layout"]["announcing"])}
 _NO_PHRASES = SitePhrases()
 
@@ -123,7 +123,7 @@ def _unclear(reason: str) -> Reading:
 
 @lru_cache(maxsize=4096)  # a clinic's reports are made of the same sentences
 def _phrases(sentence: str) -> list[Phrase]:
-    return phrases_of(name_findings(resolve_not(without_yardsticks(tokenise(sentence)))))
+    return phrases_of(name_findings(resolve_not(without_other_sides(tokenise(sentence)))))
 
 
 def _dangles(sentence: Sequence[Phrase]) -> bool:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from sonoeye_training.reports.phrase import OVER, PENDING, Stance
-from sonoeye_training.reports.tokens import Kind, Token
+from sonoeye_runtime.clinic_reports.phrase import OVER, PENDING, Stance
+from sonoeye_runtime.clinic_reports.tokens import Kind, Token
 
 
 def resolve_not(sentence: Sequence[Token]) -> list[Token]:

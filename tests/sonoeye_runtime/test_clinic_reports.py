@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from benchmarks.reports import RIGHT, UNLABELLED, score
 from sonoeye_runtime.categories import CATEGORIES, FINDINGS, Eye, by_rank
-from sonoeye_training.reports import rules
-from sonoeye_training.reports.reading import MAX_CHARACTERS, read_report
+from sonoeye_runtime.clinic_reports import rules
+from sonoeye_runtime.clinic_reports.reading import MAX_CHARACTERS, read_report
 from sonoeye_training.simulator.reports import write_report
 
 RD, TEAR, PVD = "retinal_detachment", "retinal_tear", "posterior_vitreous_detachment"

@@ -6,7 +6,7 @@ A cue reaches to the end of its phrase and on along a list, much as in the ConTe
 from collections.abc import Sequence
 from itertools import pairwise
 
-from sonoeye_training.reports.phrase import (
+from sonoeye_runtime.clinic_reports.phrase import (
     OVER,
     PENDING,
     STEADY,
@@ -15,8 +15,8 @@ from sonoeye_training.reports.phrase import (
     Stance,
     split_phrases,
 )
-from sonoeye_training.reports.rules import SETTINGS
-from sonoeye_training.reports.tokens import CUES, Kind, Token, is_everyday
+from sonoeye_runtime.clinic_reports.rules import SETTINGS
+from sonoeye_runtime.clinic_reports.tokens import CUES, Kind, Token, is_everyday
 
 _ACROSS_WITH = {
     Stance.PAST: Stance.AMBIGUOUS,  # "history of trauma with retinal detachment"
@@ -53,6 +53,8 @@ def _carried_into(sentence: Sequence[Phrase], at: int, stance: Stance) -> Stance
     if stance is affirmed or phrase.join == "but":
         return affirmed
     if stance is Stance.REQUEST:
+        if phrase.join == "comma" and phrase.has_healthy():
+            return affirmed
         interrupted = any(earlier.has_abnormal(affirmed) for earlier in sentence[:at])
         is_apart = interrupted or (phrase.join == "comma" and not _is_listed(sentence, at))
         may_report = is_apart and phrase.has_abnormal() and not phrase.has(Kind.BEFORE)
@@ -114,7 +116,7 @@ def _read_forwards(phrase: Phrase, stance: Stance) -> Stance:
             stance = Stance.AMBIGUOUS
             phrase.stances = [stance if s is Stance.DENIED else s for s in phrase.stances]
         elif stance is Stance.DENIED and (
-            token.is_word("feature") or (has_object and token.is_word("preposition", "of"))
+            token.is_word("feature") or (has_object and token.is_word("preposition", "of", "verb"))
         ):
             stance = Stance.AMBIGUOUS  # "no calcium in the mass" takes the mass for granted
         has_object |= token.is_abnormal or token.kind is Kind.UNKNOWN

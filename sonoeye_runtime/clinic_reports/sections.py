@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
 
-from sonoeye_training.reports.rules import GRAMMAR, phrases
+from sonoeye_runtime.clinic_reports.rules import GRAMMAR, any_of, phrases
 
 
 class Section(StrEnum):
@@ -28,41 +28,27 @@ class Sentence(NamedTuple):
     opens_section: bool
 
 
-def _any_of(listed: str) -> str:
-    longest_first = sorted(phrases(listed), key=len, reverse=True)
-    return "|".join(re.escape(phrase).replace(r"\ ", "[ -]") for phrase in longest_first)
-
-
 _HAN = "[一-鿿]"
 _NAME_OF = {
     phrase: name for name, listed in GRAMMAR["headings"].items() for phrase in phrases(listed)
 }
-_HEADINGS = _any_of(",".join(_NAME_OF))
-_MAIN = _any_of(",".join(GRAMMAR["headings"][name] for name in ("findings", "impression")))
-_SIDE = rf"[ (]*(?:{_any_of(','.join(GRAMMAR['sides'].values()))})(?: *eye|眼)?[ )]*"
-_START = rf"(?:^|(?<=[.;。,:])|(?<=  )|(?<=\d )|(?<={_HAN} ))[ #*\[【]*"
+_HEADINGS = any_of(",".join(_NAME_OF))
+_MAIN = any_of(",".join(GRAMMAR["headings"][name] for name in ("findings", "impression")))
+_SIDE = rf"[ (]{{0,3}}(?:{any_of(','.join(GRAMMAR['sides'].values()))})(?: *eye|眼)?[ )]{{0,3}}"
+_START = rf"(?:^|(?<=[.;。,:])|(?<=  )|(?<=\d )|(?<={_HAN} ))[ #*\[【]{{0,6}}"
 _HEADING = re.compile(
     rf"{_START}(?:(?P<side>{_SIDE}):? *)?(?P<name>{_HEADINGS})(?:\(s\))?(?P<after>{_SIDE})?"
     rf"[ *]*(?::|[\]】]:?|[-–—]+ |(?<={_HAN}) )"
-    rf"|^[ #*]*(?P<alone>{_HEADINGS})[ *]*$"
-    rf"|(?<![a-z])(?P<within>{_MAIN}) *:"
-    rf"|{_START}(?P<signed>{_any_of(GRAMMAR['layout']['signed'])})",
+    rf"|^[ #*]{{0,6}}(?P<alone>{_HEADINGS})[ *]*$"
+    rf"|(?<![a-z])(?:(?P<ahead>(?:right|left) eye) )?(?P<within>{_MAIN}) *:"
+    rf"|{_START}(?P<signed>{any_of(GRAMMAR['layout']['signed'])})",
     re.MULTILINE,
-)
-_BULLET = r"(?:[-*•·]|\(?\d{1,2}[.)、](?!\d))"
-_WRAPPED = re.compile(
-    rf"(?:(?<![a-z])(?:{_any_of(GRAMMAR['layout']['unfinished'])})|[,、]"
-    rf"|^.{{59,}}[a-z]|^(?=.*{_HAN}).{{29,}}{_HAN})"
-    rf"(?P<gap> *\n *)(?=\w)(?!{_BULLET}|[^\n:,.。]{{1,25}}:|{_SIDE}(?![a-z]))",
-    re.MULTILINE,
-)
-_ANSWER = re.compile(
-    rf":? *\n *(?=(?:{_any_of(GRAMMAR['layout']['answers'])})[ .]*$)", re.MULTILINE
 )
 _CONCLUDING = re.compile(
-    rf" *(?:{_any_of(GRAMMAR['layout']['concluding'])})"
-    rf"(?:(?<={_HAN})|,|(?: \w+){{0,3}} (?:{_any_of(GRAMMAR['words']['link'])})\b)"
+    rf" *(?:{any_of(GRAMMAR['layout']['concluding'])})"
+    rf"(?:(?<={_HAN})|,|(?: \w+){{0,3}} (?:{any_of(GRAMMAR['words']['link'])})\b)"
 )
+_VALUE_BELOW = re.compile(r":\n(?=[a-z一-鿿][^\n:]*$)", re.MULTILINE)
 _END = re.compile(
     r"[。;!]|(?<!\bvs)(?<!\bdr)(?<!\bapprox)(?<!\bvit)(?<!\b[a-z])\.(?!\d)|\.$|\.(?= \d)"
 )
@@ -71,11 +57,15 @@ _ITEM = re.compile(rf"(?:^|(?<=[ :])|(?<={_HAN}))\(?\d{{1,2}}[.)、](?!\d)|[•�
 
 def sentences(text: str) -> list[Sentence]:
     """Takes normalised text."""
-    parts = list(_under_headings(re.sub(r"[^\S\n]", " ", re.sub(r"\r\n?", "\n", text))))
+    parts = list(_under_headings(text))
     found = list[Sentence]()
     for index, (name, body) in enumerate(parts):
         later = {name for name, _ in parts[index + 1 :]}
-        lines = [pieces for line in _lines(body) if (pieces := _sentences_of(line))]
+        lines = [
+            pieces
+            for line in _VALUE_BELOW.sub(": ", body).split("\n")
+            if (pieces := _sentences_of(line))
+        ]
         pieces = [piece for line in lines for piece in line]
         if name == "diagnosis":
             name = "indication" if later & {"findings", "impression"} else "impression"
@@ -105,18 +95,9 @@ def _under_headings(text: str) -> Iterator[tuple[str, str]]:
         yield name, side + text[start : match.start()]
         heading = match["name"] or match["alone"] or match["within"]
         name = _NAME_OF[heading.replace("-", " ")] if heading else "signature"
-        named = (match["side"] or match["after"] or "").strip(" ()")
+        named = (match["side"] or match["ahead"] or match["after"] or "").strip(" ()")
         start, side = match.end(), named and f"{named}: "
     yield name, side + text[start:]
-
-
-def _lines(body: str) -> list[str]:
-    """Joins the lines that a page's width has broken."""
-    for match in reversed(list(_WRAPPED.finditer(body))):
-        start, end = match.span("gap")
-        body = body[:start] + " " * body[start - 1].isascii() + body[end:]
-    body = _ANSWER.sub(": ", body)
-    return re.sub(r": *\n *(?=[a-z一-鿿][^\n:]*$)", ": ", body, flags=re.MULTILINE).split("\n")
 
 
 def _sentences_of(line: str) -> list[str]:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 from sonoeye_runtime.categories import Eye
-from sonoeye_training.reports.phrase import CURRENT, Phrase, Stance
-from sonoeye_training.reports.sections import BODY, Section, Sentence
-from sonoeye_training.reports.tokens import Kind, Token
+from sonoeye_runtime.clinic_reports.phrase import CURRENT, Phrase, Stance
+from sonoeye_runtime.clinic_reports.sections import BODY, Section, Sentence
+from sonoeye_runtime.clinic_reports.tokens import Kind, Token
 
 Eyes = frozenset[Eye]
 Report = Sequence[tuple[Sentence, Sequence[Phrase]]]
@@ -38,16 +39,15 @@ def named(statements: Iterable[Statement], kind: Kind, *stances: Stance) -> set[
     return {name for statement in statements for name in statement.phrase.names(kind, *stances)}
 
 
-def without_yardsticks(tokens: Sequence[Token]) -> list[Token]:
-    """Drops the side in "smaller than the left eye"."""
+def without_other_sides(tokens: Sequence[Token]) -> list[Token]:
+    """Drops the sides in "smaller than the left eye" and "cancer of the left lung"."""
     kept, compared = [], False
-    for token in tokens:
-        kept.append(token.read_as(Kind.FILLER) if compared and token.kind is Kind.SIDE else token)
-        compared = (
-            token.is_word("compared")
-            or token.name == Stance.ASIDE
-            or (compared and token.kind is Kind.FILLER)
-        )
+    for token, following in zip_longest(tokens, tokens[1:]):
+        is_elsewhere = following and (following.kind, following.name) == (Kind.PART, "body")
+        is_dropped = token.kind is Kind.SIDE and (compared or is_elsewhere)
+        kept.append(token.read_as(Kind.FILLER) if is_dropped else token)
+        compares = token.is_word("compared") or token.name == Stance.ASIDE
+        compared = compares or (compared and token.kind is Kind.FILLER)
     return kept
 
 
@@ -98,6 +98,8 @@ def _statements(report: Report, asked: Eyes) -> Iterator[Statement]:
         if not any(stated):
             continue
         last = max(place for place, eyes in enumerate(stated) if eyes)
+        if "other" in phrases[last].names(Kind.SIDE) and _trails(phrases[last]):
+            continue  # "a tear in the fellow eye" is said in passing
         carried, is_title = stated[last], not any(phrase.has_subject for phrase in phrases)
         if is_title and number + 1 < len(body) and body[number + 1][0].opens_section:
             above_headings = carried

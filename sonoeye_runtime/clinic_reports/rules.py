@@ -10,7 +10,7 @@ from sonoeye_runtime.wording import Language
 
 
 def _load(name: str) -> dict[str, Any]:
-    path = files("sonoeye_training") / f"data/report_rules/{name}.toml"
+    path = files("sonoeye_runtime") / f"data/report_rules/{name}.toml"
     return tomllib.loads(path.read_text("utf-8"))
 
 
@@ -47,6 +47,12 @@ SIGNS = {name: Sign(**row) for name, row in MEDICINE["signs"].items()}
 
 def phrases(listed: str) -> list[str]:
     return re.split(r"\s*,\s*", listed.strip()) if listed else []
+
+
+def any_of(listed: str) -> str:
+    """Returns a regular expression for the listed phrases, longest first."""
+    longest_first = sorted(phrases(listed), key=len, reverse=True)
+    return "|".join(re.escape(phrase).replace(r"\ ", "[ -]") for phrase in longest_first)
 
 
 def standard_name(category: str, language: Language) -> str:

@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from sonoeye_training.reports.phrase import CURRENT, Phrase, Stance
-from sonoeye_training.reports.rules import MEDICINE, SETTINGS
-from sonoeye_training.reports.sections import Section
-from sonoeye_training.reports.sides import Statement
-from sonoeye_training.reports.tokens import Kind, Token, is_everyday
+from sonoeye_runtime.clinic_reports.phrase import CURRENT, Phrase, Stance
+from sonoeye_runtime.clinic_reports.rules import MEDICINE, SETTINGS
+from sonoeye_runtime.clinic_reports.sections import Section
+from sonoeye_runtime.clinic_reports.sides import Statement
+from sonoeye_runtime.clinic_reports.tokens import Kind, Token, is_everyday
 
 _ADJECTIVE = re.compile(r"[a-z]{3,}(?:al|ic|ar|ous|ive|oid|ly|form|ian|ing|ent|ant|ed)")
 

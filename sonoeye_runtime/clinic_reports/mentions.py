@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from sonoeye_runtime.categories import CATEGORIES
-from sonoeye_training.reports.rules import (
+from sonoeye_runtime.clinic_reports.rules import (
     CONDITIONS,
     GRAMMAR,
     INCIDENTAL,
@@ -11,7 +11,7 @@ from sonoeye_training.reports.rules import (
     Condition,
     phrases,
 )
-from sonoeye_training.reports.tokens import Kind, Token, units_of
+from sonoeye_runtime.clinic_reports.tokens import Kind, Token, units_of
 
 _INSIDE = {units_of(phrase) for phrase in phrases(GRAMMAR["layout"]["inside"])}
 _LISTING = ("and", "or", "list")
@@ -60,7 +60,10 @@ def _misplaced(tokens: Sequence[Token], at: int) -> Iterator[Token]:
 
 
 def _qualified(meaning: str, tokens: Sequence[Token], at: int) -> str:
-    for index in (*_within_phrase(tokens, at, -1), *_within_phrase(tokens, at, 1)):
+    after = _within_phrase(tokens, at, 1)
+    remark = _within_phrase(tokens, after.stop, 1)  # "choroidal detachment (hemorrhagic)"
+    is_remark = not any(tokens[index].is_subject for index in remark)
+    for index in (*_within_phrase(tokens, at, -1), *after, *(remark if is_remark else ())):
         if tokens[index].kind is Kind.QUALIFIER:
             return str(MEDICINE["qualifiers"][tokens[index].name].get(meaning, meaning))
     return meaning

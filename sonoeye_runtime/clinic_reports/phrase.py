@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from sonoeye_training.reports.tokens import CUES, Kind, Token
+from sonoeye_runtime.clinic_reports.tokens import CUES, Kind, Token
 
 
 class Stance(StrEnum):

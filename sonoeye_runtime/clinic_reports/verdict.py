@@ -4,19 +4,19 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from sonoeye_runtime.categories import NORMAL, by_rank
-from sonoeye_training.reports.grades import grade_of
-from sonoeye_training.reports.normal import (
+from sonoeye_runtime.clinic_reports.grades import grade_of
+from sonoeye_runtime.clinic_reports.normal import (
     calls_the_eye_normal,
     clears_every_part,
     speaks_against_normal,
     unjudged_part,
 )
-from sonoeye_training.reports.phrase import CURRENT, OPEN, OVER, PERSISTS, Stance
-from sonoeye_training.reports.rules import GRADED, MARKED, MEDICINE, MILD, SETTINGS, SIGNS
-from sonoeye_training.reports.sections import Section
-from sonoeye_training.reports.sides import Statement, named
-from sonoeye_training.reports.tokens import Kind
-from sonoeye_training.reports.unknown import may_hide_a_finding, unknown_phrases
+from sonoeye_runtime.clinic_reports.phrase import CURRENT, OPEN, OVER, PERSISTS, Stance
+from sonoeye_runtime.clinic_reports.rules import GRADED, MARKED, MEDICINE, MILD, SETTINGS, SIGNS
+from sonoeye_runtime.clinic_reports.sections import Section
+from sonoeye_runtime.clinic_reports.sides import Statement, named
+from sonoeye_runtime.clinic_reports.tokens import Kind
+from sonoeye_runtime.clinic_reports.unknown import may_hide_a_finding, unknown_phrases
 
 Statements = Sequence[Statement]
 

@@ -1,0 +1,1 @@
+"""How well a model does, with intervals: for `evaluate`, `validation` and the console alike."""
