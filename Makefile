@@ -21,6 +21,7 @@ lint: .venv/installed
 bench: .venv/installed
 	$(DEV)/python -m benchmarks.cpu
 	$(DEV)/python -m benchmarks.end_to_end
+	$(DEV)/python -m benchmarks.ingest
 
 bench-gpu: .venv/installed
 	$(DEV)/pytest tests/engines
@@ -28,6 +29,7 @@ bench-gpu: .venv/installed
 
 faults: .venv/installed
 	SONOEYE_TEST_EXAMS=1000 SONOEYE_TEST_KILLS=100 $(DEV)/pytest -s tests/edge/test_faults.py
+	SONOEYE_TEST_EVENTS=4 SONOEYE_TEST_HISTORIES=1000 $(DEV)/pytest -s tests/edge/test_histories.py
 
 .venv-demo/installed: pyproject.toml
 	$(INSTALL) --editable .

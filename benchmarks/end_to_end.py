@@ -1,6 +1,5 @@
-"""From scanner to PACS with SwinV2-T, beside the stock stack; and ingest, beside Orthanc."""
+"""From scanner to PACS with SwinV2-T, beside the stock stack."""
 
-import os
 import statistics
 import sys
 import tempfile
@@ -14,12 +13,11 @@ from transformers import Swinv2ForImageClassification, ViTImageProcessor
 from benchmarks import rig
 from benchmarks.models import SIZE, random_bundle, swinv2
 from tests.support.node import NodeProcess
-from tests.support.peers import Orthanc
 from tests.support.tools import COMMAND
 
 OBJECTS = 4
 """Of each exam: a summary, a report and two heatmaps."""
-BACK_TO_BACK, PACED, INGESTED = 20, 3, 200
+BACK_TO_BACK, PACED = 20, 3
 
 
 def paced(port, paths):
@@ -86,29 +84,6 @@ def beside_the_stock_stack(folder):
         print(f"{name}: {value:.3f}, stock {stock[name]:.3f}, ratio {value / stock[name]:.3f}")
 
 
-def beside_orthanc(folder):
-    paths = [
-        path for exam in rig.exams_on_disk(folder / "many", INGESTED, seed=78) for path in exam
-    ]
-
-    def rate(port, batch):
-        os.sync()
-        start = time.perf_counter()
-        rig.storescu(port, batch)
-        return len(batch) / (time.perf_counter() - start)
-
-    # They take turns, since a disk's speed drifts.
-    with Orthanc(folder / "orthanc", Plugins=[]) as orthanc, NodeProcess(folder / "node") as node:
-        node.configure().start()
-        rates = []
-        for start in range(0, len(paths), 200):
-            rates.append([rate(peer.port, paths[start : start + 200]) for peer in (orthanc, node)])
-            node.settle()
-    theirs, ours = map(statistics.median, zip(*rates, strict=True))
-    print(f"Durable images a second: {ours:.0f}, Orthanc {theirs:.0f}, ratio {ours / theirs:.2f}")
-
-
 if __name__ == "__main__":
-    for part in (beside_the_stock_stack, beside_orthanc):
-        with tempfile.TemporaryDirectory() as scratch:
-            part(Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch:
+        beside_the_stock_stack(Path(scratch))

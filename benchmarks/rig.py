@@ -70,5 +70,9 @@ def family(process):
 
 def peak_megabytes(process):
     """The sum of each process's own peak, which counts shared libraries twice."""
-    statuses = (Path(f"/proc/{member.pid}/status").read_text() for member in family(process))
-    return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) * 1024 / 1e6
+    return sum(map(own_peak_megabytes, family(process)))
+
+
+def own_peak_megabytes(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.split("VmHWM:")[1].split()[0]) * 1024 / 1e6
