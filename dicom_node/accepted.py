@@ -18,6 +18,12 @@ CAPTURE_CLASSES = (
     uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
     uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
 )
+PHOTOGRAPH_CLASSES = (
+    uid.OphthalmicPhotography8BitImageStorage,
+    uid.OphthalmicPhotography16BitImageStorage,
+    uid.OphthalmicTomographyImageStorage,
+    uid.VLPhotographicImageStorage,
+)
 
 # A sender that offers several gets the first: it is never asked to compress, or to lose detail.
 STILL_SYNTAXES = (

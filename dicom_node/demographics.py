@@ -2,13 +2,17 @@
 
 import re
 from contextlib import suppress
-from datetime import time
+from datetime import date, time
 
 from pydicom.dataset import Dataset
 
 from dicom_node.attributes import day, items, text
 
 _OLDEST = 120
+_FIRST_YEAR = 1993
+"""Of DICOM. An earlier study date comes from a clock that was reset."""
+_LAST_RESET_YEAR = 2020
+"""Other clocks restart in 2000, or in the year of their firmware."""
 _PER_YEAR = {"D": 365.25, "W": 365.25 / 7, "M": 12, "Y": 1, "": 1}
 _LONGEST = {"StudyID": 16, "AccessionNumber": 16, "StudyDescription": 64}
 _OF_THE_REQUEST = {"RequestedProcedureID": 16, "RequestedProcedureDescription": 64}
@@ -16,16 +20,30 @@ _SEXES = {"M": "M", "MALE": "M", "F": "F", "FEMALE": "F", "O": "O"}
 
 
 def read_age(dataset: Dataset) -> float | None:
+    """By the dates, unless the scanner's clock was wrong; then by Patient's Age."""
     born, seen = day(dataset, "PatientBirthDate"), day(dataset, "StudyDate")
-    if born and seen:
-        years = seen.year - born.year - ((seen.month, seen.day) < (born.month, born.day))
-        if 0 <= years <= _OLDEST:  # 1900-01-01 is a placeholder
-            return years
+    stated = _stated_age(dataset)
+    if not (born and seen) or seen.year < _FIRST_YEAR:
+        return stated
+    years = seen.year - born.year - ((seen.month, seen.day) < (born.month, born.day))
+    if not 0 <= years <= _OLDEST or born == seen:  # 1900-01-01 and today are placeholders
+        return stated
+    # A clock that was reset runs on from a year long past, which makes the patient younger.
+    if stated is not None and stated > years + 1 and seen.year <= _LAST_RESET_YEAR:
+        return stated
+    return None if stated is None and _is_reset(seen) else years
+
+
+def _stated_age(dataset: Dataset) -> float | None:
     stated = re.fullmatch(r"(\d{1,4}) ?([DWMY]?)", text(dataset, "PatientAge").upper())
     # Scanners write 000Y for an age that nobody typed.
     if stated and int(stated[1]) and (age := int(stated[1]) / _PER_YEAR[stated[2]]) <= _OLDEST:
         return age
     return None
+
+
+def _is_reset(seen: date) -> bool:
+    return (seen.month, seen.day) == (1, 1) and seen.year <= _LAST_RESET_YEAR
 
 
 def read_details(dataset: Dataset) -> dict[str, str]:

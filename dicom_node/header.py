@@ -14,13 +14,18 @@ from pydicom.uid import UID
 from dicom_node.accepted import ULTRASOUND_CLASSES
 from dicom_node.attributes import file_meta, number, parse, text
 from dicom_node.demographics import read_age, read_details
-from dicom_node.laterality import read_eye
+from dicom_node.laterality import Certainty, read_eye
+from sonoeye_runtime.annotations import ScanKind, scan_kind
 from sonoeye_runtime.categories import Eye
 from sonoeye_runtime.left_out import LeftOutError
 
 MANUFACTURER, MODEL_NAME = "sonoeye-edge", "SonoEye"
 
 _DAMAGE = re.compile("[\x00-\x1f\x7f\ufffd]")
+_OWN_DESCRIPTIONS = (
+    *("ImageComments", "SeriesDescription", "ProtocolName", "ImageType", "TransducerData"),
+    "DocumentTitle",
+)
 _RADIOLOGY = re.compile(
     r"\b(CT|MR|PET|X-Ray|Radiography|Positron Emission|Nuclear Medicine|RT|Segmentation)\b"
 )
@@ -58,6 +63,9 @@ class Header:
     syntax: str = ""
     details: dict[str, str] = field(default_factory=dict)
     is_clip: bool = False
+    eye_certainty: Certainty = Certainty.LOOSE
+    scan_kind: ScanKind | None = None
+    """What the image or its series says that it is."""
 
 
 def read_header(file: BinaryIO, character_set: str | None = None) -> Header:
@@ -70,13 +78,15 @@ def read_header(file: BinaryIO, character_set: str | None = None) -> Header:
         with suppress(Exception):
             return Header(sop_uid=text(file_meta(file), "MediaStorageSOPInstanceUID"))
         return Header()
-    meta, exam, (eye, eye_source) = dataset.file_meta, _exam(dataset), read_eye(dataset)
+    meta, exam, stated = dataset.file_meta, _exam(dataset), read_eye(dataset)
     own, announced = text(dataset, "SOPInstanceUID"), text(meta, "MediaStorageSOPInstanceUID")
     return Header(
         kind=_kind(dataset),
         exam=exam,
-        eye=eye,
-        eye_source=eye_source,
+        eye=stated.eye,
+        eye_source=stated.source,
+        eye_certainty=stated.certainty,
+        scan_kind=scan_kind(text(dataset, keyword)[:1024] for keyword in _OWN_DESCRIPTIONS),
         age=read_age(dataset),
         synthetic=text(dataset, "SyntheticData") == "YES",
         sop_class=text(dataset, "SOPClassUID") or text(meta, "MediaStorageSOPClassUID"),

@@ -1,62 +1,64 @@
 """Which eye an image shows. It is read, never guessed."""
 
-import re
 from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
 
 from pydicom.dataset import Dataset
 
 from dicom_node.attributes import items, text
+from sonoeye_runtime.annotations import BOTH, Mention, mentions
 from sonoeye_runtime.categories import Eye
 
-_BOTH = Eye.UNKNOWN
+_LONGEST = 10_240
+"""Characters: the most that DICOM allows in any of these attributes."""
 _LETTERS = {
     **dict.fromkeys(("R", "RIGHT", "OD"), Eye.RIGHT),
     **dict.fromkeys(("L", "LEFT", "OS"), Eye.LEFT),
-    **dict.fromkeys(("B", "BOTH", "OU"), _BOTH),
+    **dict.fromkeys(("B", "BOTH", "OU"), BOTH),
 }
 _CODES = {
     **dict.fromkeys(("24028007", "G-A100", "18944008", "T-AA010"), Eye.RIGHT),
     **dict.fromkeys(("7771000", "G-A101", "8966001", "T-AA020"), Eye.LEFT),
-    **dict.fromkeys(("51440002", "G-A102", "40638003", "T-AA180"), _BOTH),
+    **dict.fromkeys(("51440002", "G-A102", "40638003", "T-AA180"), BOTH),
 }
-_WORDS = {
-    eye: re.compile(rf"(?<![a-z])(?:{latin})(?![a-z])|{chinese}", re.IGNORECASE)
-    for eye, latin, chinese in (
-        (Eye.RIGHT, r"o\.?d|right|oculus dexter", "右眼"),
-        (Eye.LEFT, r"o\.?s|left|oculus sinister", "左眼"),
-        (_BOTH, r"o\.?u|both eyes|bilateral", "双眼|雙眼|两眼|左右眼"),
-    )
-}
-# These say where the patient looks, or where the probe's mark points.
-_NOT_AN_EYE = re.compile(
-    r"""\b(left|right)[ -]*(to|->|>)[ -]*(left|right)\b
-      | \b(gaze|gazing|looking|look|marker|to|towards?)\b
-        (\W+(the|up|down|and))*\W+(right|left)\b(?!\ eye)
-      | \b(right|left)[ -]+gaze""",
-    re.IGNORECASE | re.VERBOSE,
-)
 
 
-def read_eye(dataset: Dataset) -> tuple[Eye, str]:
-    """The eye, and the attributes that gave it.
+class Certainty(StrEnum):
+    FIRM = "firm"
+    LOOSE = "loose"
+    """Only a sentence or the study's description names the eye, or nothing does."""
+    CONFLICT = "conflict"
 
-    An image that says "right" in a study described as "OU" is of the right eye. Any other
-    disagreement among the image's and the series' attributes leaves the eye unknown.
+
+@dataclass(frozen=True)
+class StatedEye:
+    eye: Eye
+    source: str
+    """The attributes that gave it."""
+    certainty: Certainty
+
+
+def read_eye(dataset: Dataset) -> StatedEye:
+    """Reads the eye from the header.
+
+    Codes and the bare labels of an image or its series outrank the study's description. Any other
+    disagreement leaves the eye unknown, except that "OU" allows either.
     """
-    coded = [*_attributes(dataset), *_codes(dataset)]
-    worded = list(_words(dataset, "ImageComments", "SeriesDescription", "ProtocolName"))
-    if coded:  # "OU" and "OD and OS" describe a series that holds both
-        worded = [
-            (source, eye)
-            for source, eye in worded
-            if eye is not _BOTH and not {(source, Eye.RIGHT), (source, Eye.LEFT)}.issubset(worded)
-        ]
-    claims = coded + worded or list(_words(dataset, "StudyDescription"))
+    own = list(_words(dataset, "ImageComments", "SeriesDescription", "ProtocolName"))
+    firm = [*_attributes(dataset), *_codes(dataset)]
+    firm += [(source, m.eye) for source, m in own if m.is_label and m.eye is not BOTH]
+    claims = firm + [(source, m.eye) for source, m in own if m.eye is not BOTH]
+    if not firm and not any(mention.eye is BOTH for _, mention in own):
+        study = _words(dataset, "StudyDescription")
+        claims += [(source, m.eye) for source, m in study if m.eye is not BOTH]
     eyes = {eye for _, eye in claims}
     sources = ", ".join(dict.fromkeys(source for source, _ in claims))
     if len(eyes) > 1:
-        return Eye.UNKNOWN, f"conflict in {sources}"
-    return next(iter(eyes), Eye.UNKNOWN), sources or "not stated"
+        return StatedEye(Eye.UNKNOWN, f"conflict in {sources}", Certainty.CONFLICT)
+    eye = next(iter(eyes), Eye.UNKNOWN)
+    certainty = Certainty.FIRM if firm and eye is not BOTH else Certainty.LOOSE
+    return StatedEye(eye, sources or "not stated", certainty)
 
 
 def _attributes(dataset: Dataset) -> Iterator[tuple[str, Eye]]:
@@ -66,7 +68,7 @@ def _attributes(dataset: Dataset) -> Iterator[tuple[str, Eye]]:
         if (letter := text(dataset, keyword).upper()) in _LETTERS
     ]
     # A series of both eyes does not contradict the image that says which.
-    return iter(stated[:1] if stated[1:] == [("Laterality", _BOTH)] else stated)
+    return iter(stated[:1] if stated[1:] == [("Laterality", BOTH)] else stated)
 
 
 def _codes(dataset: Dataset) -> Iterator[tuple[str, Eye]]:
@@ -78,7 +80,9 @@ def _codes(dataset: Dataset) -> Iterator[tuple[str, Eye]]:
                 yield f"{anatomy}Sequence", eye
 
 
-def _words(dataset: Dataset, *keywords: str) -> Iterator[tuple[str, Eye]]:
+def _words(dataset: Dataset, *keywords: str) -> Iterator[tuple[str, Mention]]:
+    """One mention for each attribute that has any: "OD and OS" is one of both."""
     for keyword in keywords:
-        description = _NOT_AN_EYE.sub("", text(dataset, keyword))
-        yield from ((keyword, eye) for eye, words in _WORDS.items() if words.search(description))
+        if found := list(mentions(text(dataset, keyword)[:_LONGEST])):
+            eye = found[0].eye if len({mention.eye for mention in found}) == 1 else BOTH
+            yield keyword, Mention(eye, found[0].is_label)

@@ -187,17 +187,3 @@ def _is_repeat(seen: Pixels, last: Pixels | None) -> bool:
     if last is None or seen.shape != last.shape:
         return False
     return bool(cv2.absdiff(seen, last).max() <= _SAME * np.ptp(last))
-
-
-@dataclass(frozen=True)
-class Reading:
-    frames: tuple[Frame, ...]
-    synthetic: bool
-    mm_per_pixel: float | None
-    cropped_by_region: bool
-
-
-def read_frames(path: Path) -> Reading:
-    """Holds all of a file's frames in memory."""
-    frames = tuple((reader := Reader(path)).frames())
-    return Reading(frames, reader.synthetic, reader.mm_per_pixel, bool(reader.regions))

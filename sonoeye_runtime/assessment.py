@@ -44,6 +44,15 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Citation:
+    """Where a finding shows best."""
+
+    finding: str
+    source: str
+    frame: int
+
+
+@dataclass(frozen=True)
 class LeftOut:
     source: str
     eye: Eye
@@ -56,13 +65,18 @@ class EyeAssessment:
     eye: Eye
     doubt: Doubt | None
     images: int = 0
-    """Those that were used."""
+    """The views that were used."""
     abnormality: float | None = None
     screens_abnormal: bool = False
     findings: tuple[Finding, ...] = ()
     possible: tuple[Finding, ...] = ()
     """What a reviewer should look for in an inconclusive eye."""
     subtype: Finding | None = None
+    frames: int = 0
+    """The distinct frames that were judged in those views. Older results did not count them."""
+    from_screen: int = 0
+    """How many of those views have their side from the screen, and not from the header."""
+    citations: tuple[Citation, ...] = ()
 
     @property
     def status(self) -> Status:
@@ -114,6 +128,10 @@ class Assessment:
     @property
     def images(self) -> int:
         return sum(eye.images for eye in self.eyes)
+
+    @property
+    def frames(self) -> int:
+        return sum(max(eye.frames, eye.images) for eye in self.eyes)
 
     @property
     def gone(self) -> int:

@@ -34,6 +34,10 @@ class Box:
         return self.bottom - self.top
 
     @property
+    def centre(self) -> tuple[float, float]:
+        return (self.left + self.right) / 2, (self.top + self.bottom) / 2
+
+    @property
     def area(self) -> int:
         return max(0, self.width) * max(0, self.height)
 

@@ -16,6 +16,8 @@ from sonoeye_runtime.scores import ScoredFrame
 
 ORDINARY_FRAMES = 8
 """A view with no more frames than this stands as it is."""
+_MAX_DISCOUNT = 16
+"""So that even one frame among thousands is reported, from a probability of 0.95."""
 _FROZEN = 2.5
 """A frame was frozen if it stays on the screen this many times as long as the one before."""
 _NEARLY_FAMILIAR = 1.25
@@ -57,7 +59,7 @@ class KeyFrames:
         if len(familiar) <= ORDINARY_FRAMES or not familiar.any():
             return tuple(frame for index, frame in self._kept.items() if familiar[index])
         own, borne_out = self._supported(last_number)
-        discounted = own / (own + (1 - own) * len(own) / ORDINARY_FRAMES)
+        discounted = own / (own + (1 - own) * min(len(own) / ORDINARY_FRAMES, _MAX_DISCOUNT))
         counted = np.maximum(discounted, borne_out)
         kept = np.array([index for index in self._kept if familiar[index]])
         return tuple(

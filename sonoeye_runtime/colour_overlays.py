@@ -28,7 +28,7 @@ def paint_out(scan: Pixels) -> tuple[Pixels, float]:
     if not overlay.any():
         return shown, 0.0
     holes = cv2.dilate(overlay.astype(np.uint8), _FRINGE)
-    return np.where(holes, _filled(shown, holes), shown), float(overlay.mean())
+    return filled(shown, holes), float(overlay.mean())
 
 
 def _overlay(scan: Pixels) -> Flags:
@@ -48,7 +48,9 @@ def _off_tint(luma: Pixels, red: Floats, blue: Floats) -> Floats:
     sample = np.stack([red[::4, ::4], blue[::4, ::4]], -1)
     lit = sample[luma[::4, ::4] >= np.percentile(luma[::4, ::4], 60)]
     tint = np.median(lit, axis=0)
-    if (strength := float(np.hypot(*tint))) < 3:
+    strength = float(np.hypot(*tint))
+    # A tint colours all tissue, and a patch of flow leaves much of it grey.
+    if strength < 3 or np.percentile(lit @ tint / strength, 20) < strength / 10:
         return cv2.magnitude(red, blue)
     hue: list[float] = (tint / strength).tolist()
     strongest = min(3 * strength, float(np.percentile(lit @ hue, 99)))
@@ -69,8 +71,9 @@ def _spare_trace(coloured: Flags, red: Floats, blue: Floats) -> None:
         coloured[trace] = False
 
 
-def _filled(shown: Pixels, holes: Pixels) -> Pixels:
-    step = max(1, round(max(shown.shape) / _INPAINT_SIZE))
-    small, mask = (np.ascontiguousarray(plane[::step, ::step]) for plane in (shown, holes))
-    filled = cv2.inpaint(small, mask, 2, cv2.INPAINT_NS)
-    return cv2.resize(filled, None, fx=step, fy=step)[: len(shown), : shown.shape[1]]
+def filled(scan: Pixels, holes: Pixels) -> Pixels:
+    """A grey scan with its holes filled in from their edges. Nothing of what they held is used."""
+    step = max(1, round(max(scan.shape) / _INPAINT_SIZE))
+    small, mask = (np.ascontiguousarray(p[::step, ::step]) for p in (scan * (holes == 0), holes))
+    patches = cv2.resize(cv2.inpaint(small, mask, 2, cv2.INPAINT_NS), None, fx=step, fy=step)
+    return np.where(holes, patches[: len(scan), : scan.shape[1]], scan)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sonoeye_runtime.arrays import Floats
-from sonoeye_runtime.assessment import Assessment, Doubt, EyeAssessment, Finding, LeftOut
+from sonoeye_runtime.assessment import Assessment, Citation, Doubt, EyeAssessment, Finding, LeftOut
 from sonoeye_runtime.bundle import Manifest
 from sonoeye_runtime.categories import TUMOR, TUMOR_SUBTYPES, AgeGroup, Eye, by_rank, highest_tier
 from sonoeye_runtime.left_out import Reason
@@ -15,6 +15,8 @@ from sonoeye_runtime.scores import COLUMN, ScoredFrame, View
 AttnMIL = Callable[[Floats], Floats]
 """A row of probabilities for each frame, to a logit for each finding."""
 
+_MAX_ROWS = 4096
+"""The most frames that AttnMIL takes."""
 _MOST_POSSIBLE = 3
 _WORTH_NAMING = 0.1
 
@@ -22,9 +24,15 @@ _WORTH_NAMING = 0.1
 def assess(
     views: Sequence[View], age: AgeGroup, manifest: Manifest, attnmil: AttnMIL
 ) -> Assessment:
-    scans = [view for view in views if view.scores.left_out is not Reason.OTHER_OBJECT]
+    scans = [view for view in views if not _is_other_kind(view.scores.left_out)]
     groups = {eye: [view for view in scans if view.eye is eye] for eye in Eye}
-    eyes = {eye: _assess_eye(eye, g, age, manifest, attnmil) for eye, g in groups.items() if g}
+    if len(groups[Eye.UNKNOWN]) < len(scans) and all(map(_is_empty, groups[Eye.UNKNOWN])):
+        del groups[Eye.UNKNOWN]  # a blank pane is no third eye
+    eyes = {
+        eye: _with_citations(_assess_eye(eye, group, age, manifest, attnmil), group)
+        for eye, group in groups.items()
+        if group
+    }
     if Eye.UNKNOWN in eyes and not _is_clear(unknown := eyes[Eye.UNKNOWN]):
         possible = unknown.findings + unknown.possible
         for eye in filter(_is_clear, list(eyes.values())):
@@ -35,6 +43,23 @@ def assess(
         if view.scores.left_out
     )
     return Assessment(tuple(eyes.values()), age, tuple(left_out))
+
+
+def _is_other_kind(reason: Reason | None) -> bool:
+    return reason is not None and reason.is_other_kind
+
+
+def _is_empty(view: View) -> bool:
+    return view.scores.left_out in (Reason.BLANK, Reason.AIR) and not view.scores.frames
+
+
+def _with_citations(eye: EyeAssessment, views: list[View]) -> EyeAssessment:
+    frames = [(view.source, frame) for view in views for frame in view.scores.frames]
+    citations = []
+    for finding in eye.findings + eye.possible:
+        source, frame = frames[int(np.argmax([f.probability(finding.id) for _, f in frames]))]
+        citations.append(Citation(finding.id, source, frame.number))
+    return replace(eye, citations=tuple(citations))
 
 
 def _is_clear(eye: EyeAssessment) -> bool:
@@ -54,8 +79,16 @@ def _assess_eye(
         finding for finding in candidates if finding.probability >= manifest.thresholds.reporting
     )
     tier = highest_tier(finding.id for finding in found)
-    used = sum(bool(view.scores.frames) for view in views)
-    screened = EyeAssessment(eye, None, used, abnormality, abnormal)
+    used = [view for view in views if view.scores.frames]
+    screened = EyeAssessment(
+        eye,
+        None,
+        len(used),
+        abnormality,
+        abnormal,
+        frames=sum(max(view.scores.judged, len(view.scores.frames)) for view in used),
+        from_screen=sum(view.from_screen for view in used),
+    )
 
     if abnormal and not found:
         return replace(screened, doubt=Doubt.NOTHING_NAMED, possible=_possible(candidates, frames))
@@ -75,7 +108,10 @@ def finding_probabilities(
     frames: Sequence[ScoredFrame], age: AgeGroup, manifest: Manifest, attnmil: AttnMIL
 ) -> list[Finding]:
     """Gives the probability of each finding at this age, by rank."""
-    logits = attnmil(np.stack([frame.probabilities for frame in frames]))
+    rows = np.stack([frame.probabilities for frame in frames])
+    if len(rows) > _MAX_ROWS:  # keep the strongest for each finding
+        rows = rows[np.unique(np.argsort(-rows, axis=0)[: _MAX_ROWS // rows.shape[1]])]
+    logits = attnmil(rows)
     thresholds = manifest.thresholds.findings[age]
     return [
         Finding(name, float(0.5 + np.tanh((logits[COLUMN[name]] - thresholds[name]) / 2) / 2))

@@ -8,6 +8,7 @@ class Reason(StrEnum):
     AIR = "probe_in_air"
     DOPPLER = "doppler"
     OTHER_OBJECT = "other_object"
+    OTHER_SCAN = "other_scan"
     UNREADABLE = "unreadable"
     PARTLY_READ = "partly_read"
     UNPLACED = "unplaced"
@@ -22,7 +23,12 @@ class Reason(StrEnum):
     @property
     def leaves_doubt(self) -> bool:
         """It may have been a B-scan that showed something, so its eye cannot be called normal."""
-        return self not in (Reason.BLANK, Reason.AIR, Reason.OTHER_OBJECT)
+        return self not in (Reason.BLANK, Reason.AIR, Reason.OTHER_OBJECT, Reason.OTHER_SCAN)
+
+    @property
+    def is_other_kind(self) -> bool:
+        """It was never meant as a B-scan, so it does not show that its eye was examined."""
+        return self in (Reason.OTHER_OBJECT, Reason.OTHER_SCAN)
 
     @property
     def was_read_whole(self) -> bool:

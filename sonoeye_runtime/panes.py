@@ -21,6 +21,7 @@ _ALIKE = 0.7
 _MOST_GUTTERS = 5
 _BESIDE, _STACKED = 2.2, 5
 """How much more a picture changes at a seam than nearby. Tissue too has sharp level edges."""
+_BLACK = 8
 _PAPER = 150
 """The grey level from which an even border is paper, or a program's window."""
 
@@ -105,7 +106,8 @@ class _Search:
         for n in np.flatnonzero(~kept & (areas > areas.max() / 150)):
             bright = small[labels == n].mean() - self.background > self.contrast / 4
             kept[n] = bright and any(_faces(_box(stats[n]), orbit) for orbit in orbits)
-        return np.asarray(kept.astype(np.uint8).take(np.asarray(labels, np.int32)))
+        solid: Pixels = kept.astype(np.uint8).take(np.asarray(labels, np.int32))
+        return _with_membranes(solid, lit) if orbits and self.background < _BLACK else solid
 
     def panes(self, regions: Sequence[Box]) -> list[Box]:
         whole = Box.of(self.screen)
@@ -125,11 +127,13 @@ class _Search:
             for pane in self._split(rest, whole)
             if self._cells(pane).cut(rest).sum() * self.step**2 >= least * 0.5
             and pane.area >= least
+            and not any(pane.within(region).area > 0.7 * pane.area for region in regions)
             and has_speckle(pane.cut(self.screen))
         ]
         found = self._split(self.solid, whole) if others else []
         if len(found) >= len(stated) + len(others) or any(
-            other.grown(2 * self.step).within(pane).area and not _are_alike([other, pane])
+            other.grown(2 * self.step).within(pane).area
+            and (other.overlap(pane) > 0.5 or not _are_alike([other, pane]))
             for other in others
             for pane in stated
         ):
@@ -174,12 +178,15 @@ class _Search:
                 shape = lines.shape[1] / count / len(lines)
                 if shape < 0.45 or len(lines) < 32:
                     continue
-                if square and (seams := _seams(lines, count, _STACKED if axis else _BESIDE)):
-                    yield _parted(box, axis, [(box.top if axis else box.left) + s for s in seams])
-                elif (axis or shape > 0.85 or outline.mean() < 0.62) and (
-                    necks := _necks(outline, count)
-                ):
-                    yield _parted(box, axis, [(origin + neck) * self.step for neck in necks])
+                if square:
+                    start = box.top if axis else box.left
+                    places = [
+                        start + n for n in _seams(lines, count, _STACKED if axis else _BESIDE)
+                    ]
+                else:
+                    places = [(origin + n) * self.step for n in _necks(outline, count)]
+                if places:
+                    yield _parted(box, axis, places)
 
     def _is_gutter(self, solid: Pixels, cells: Box, axis: int, start: int, end: int) -> bool:
         """Whether these empty lines are bare screen. A shadow is uneven, and has soft edges."""
@@ -277,6 +284,13 @@ def _are_alike(boxes: list[Box]) -> bool:
     return min(widths) >= _ALIKE * max(widths) and min(heights) >= _ALIKE * max(heights)
 
 
+def _with_membranes(solid: Pixels, lit: Pixels) -> Pixels:
+    """Adds the thin echoes that hang on the solid ones. With no fan, nothing else holds them in."""
+    thin = cv2.erode(lit, np.ones((2, 2), np.uint8)) | solid
+    labels = np.asarray(cv2.connectedComponents(thin)[1], np.int32)
+    return np.isin(labels, np.unique(labels[solid > 0])).astype(np.uint8)
+
+
 def _faces(part: Box, orbit: Box) -> bool:
     """Whether a part lies where the probe would: on the orbit's axis, within a globe or two."""
     across = abs(part.left + part.right - orbit.left - orbit.right) < 0.3 * orbit.width
@@ -315,7 +329,7 @@ def _box(stats: Pixels) -> Box:
 
 
 def _step(screen: Pixels) -> int:
-    return max(1, round(max(screen.shape) / _SEARCH_SIZE))
+    return max(1, round(min(max(screen.shape), 1.8 * min(screen.shape)) / _SEARCH_SIZE))
 
 
 def _rim(screen: Pixels) -> Pixels:

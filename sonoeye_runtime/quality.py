@@ -8,9 +8,7 @@ import cv2
 import numpy as np
 
 from sonoeye_runtime.arrays import Pixels
-from sonoeye_runtime.box import Box
 from sonoeye_runtime.left_out import Reason
-from sonoeye_runtime.preprocessing import grey
 
 _SEARCH_SIZE = 192
 _USUAL_CONTRAST, _MOST_GAIN = 200, 4
@@ -25,9 +23,8 @@ _EVEN = 4
 """Grey levels by which noise varies across the beam."""
 
 
-def fault_of(scan: Pixels, crop: Box | None = None) -> Reason | None:
+def fault_of(scan: Pixels) -> Reason | None:
     """Why a grey, cropped scan holds nothing to judge, if so."""
-    scan = grey(crop.cut(scan)) if crop else scan
     smooth = _turned_up(cv2.medianBlur(_small(scan), 5))
     # The median is the black of the screen or the grey of the fan, unless tissue fills the frame.
     background = float(np.median(smooth[::3, ::3]))
@@ -77,5 +74,5 @@ def _hugs_one_edge(echoes: Pixels) -> bool:
 def _is_only_bands(smooth: Pixels) -> bool:
     """A linear probe in air rings in straight lines, with even noise below them."""
     columns = smooth.shape[1]
-    middle = cv2.blur(smooth[:, columns // 3 : columns - columns // 3], (9, 9))
+    middle = cv2.blur(smooth[:, columns // 4 : columns - columns // 4], (9, 9))
     return bool(np.mean(middle.std(axis=1) < _EVEN) > 0.95)

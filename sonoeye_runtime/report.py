@@ -12,6 +12,16 @@ from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.wording import Wording
 
 _MOST_LISTED = 12
+_REMEDIES = {
+    Reason.NOT_SYNTHETIC: "needs_clinical_model",
+    Reason.NOT_ACCEPTED: "send_other_format",
+    Reason.TOO_LARGE: "send_smaller",
+    Reason.DOPPLER: "scan_without_colour",
+    **dict.fromkeys(
+        (Reason.UNREADABLE, Reason.UNPLACED, Reason.REFUSED, Reason.UNFINISHED, Reason.GONE),
+        "send_again",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -97,8 +107,9 @@ class Report:
 
     @property
     def stamp(self) -> str:
-        number, time, images = self.revision.number, self.revision.time, self.assessment.images
-        return self.words.say("stamp", revision=number, time=_moment(time), images=images)
+        number, time, exam = self.revision.number, self.revision.time, self.assessment
+        stamp = self.words.say("stamp", revision=number, time=_moment(time), images=exam.images)
+        return self._joined([stamp, self.words.say("frames", count=exam.frames)])
 
     @property
     def footer(self) -> dict[str, str]:
@@ -127,8 +138,10 @@ class Report:
 
     def action(self, eye: EyeAssessment) -> str:
         """What the exam calls for, when this eye is its worst."""
+        if eye.status is Status.NOT_ASSESSED:
+            return self._remedy(eye)
         if eye.tier is None:
-            return self.words.say("scan_again" if eye.status is Status.NOT_ASSESSED else "review")
+            return self.words.say("review")
         sentences = [self.words.tiers[str(eye.tier)]["urgency"]]
         if any(either.same_day for either in self.assessment.eyes):
             sentences.append(self.words.say("same_day"))
@@ -165,6 +178,24 @@ class Report:
         threshold = self.manifest.thresholds.screening
         return self.words.say(phrase, score=f"{eye.abnormality:.3f}", threshold=f"{threshold:.3f}")
 
+    def basis(self, eye: EyeAssessment) -> list[str]:
+        """How much of the eye was judged, where its side came from, and where each finding is."""
+        if not eye.images:
+            return []
+        words, frames = self.words, max(eye.frames, eye.images)
+        lines = [words.say("basis", views=eye.images, frames=frames)]
+        if eye.eye is not Eye.UNKNOWN:
+            some = "side_from_screen" if eye.from_screen == eye.images else "side_from_both"
+            lines.append(words.say(some if eye.from_screen else "side_from_header"))
+        lines += [
+            self.labelled(words.name(cited.finding), self.place(cited.source, cited.frame))
+            for cited in eye.citations
+        ]
+        return [self._sentences(line) for line in lines]
+
+    def place(self, source: str, frame: int) -> str:
+        return self.words.say("source", number=self.image_numbers.get(source) or "?", frame=frame)
+
     def descriptions(self, eye: EyeAssessment) -> list[str]:
         lines = [self._described(name) for name in _reported(eye)]
         if eye.subtype:
@@ -196,6 +227,13 @@ class Report:
 
     def labelled(self, label: str, text: str) -> str:
         return self.words.say("labelled", label=label, text=text)
+
+    def _remedy(self, eye: EyeAssessment) -> str:
+        """Scanning again mends only a picture that holds nothing."""
+        unseen = [reason for reason in self._reasons(eye) if reason.leaves_doubt]
+        remedies = [_REMEDIES[reason] for reason in unseen if reason in _REMEDIES]
+        phrases = dict.fromkeys(["review", *remedies]) if unseen else ["scan_again"]
+        return self._joined(map(self.words.say, phrases))
 
     def _reasons(self, eye: EyeAssessment) -> list[Reason]:
         own = (image.reason for image in self.assessment.left_out if image.eye is eye.eye)

@@ -59,6 +59,8 @@ class Scores:
     """The side that is written on the screen."""
     judged: int = 0
     """How many distinct frames were judged. `frames` holds only a long clip's key frames."""
+    overrules_header: bool = False
+    """The screen shows that the header's eye may not be this view's."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class View:
     """Its object's path, or the store's id for it."""
     eye: Eye
     scores: Scores
+    from_screen: bool = False
+    """The eye was read from the screen, since the header names none."""
 
 
 @dataclass(frozen=True)
@@ -88,8 +92,11 @@ class ScoredObject:
 
     def placed(self, source: str, header_eye: Eye) -> tuple[View, ...]:
         """Gives each view its eye: the header's, or else the screen's."""
-        stated = header_eye is not Eye.UNKNOWN
-        return tuple(View(source, header_eye if stated else v.screen_eye, v) for v in self.views)
+        eyes = (eye_of(header_eye, view.screen_eye, view.overrules_header) for view in self.views)
+        return tuple(
+            View(source, eye, view, from_screen=eye not in (header_eye, Eye.UNKNOWN))
+            for eye, view in zip(eyes, self.views, strict=True)
+        )
 
     def without_pictures(self) -> Self:
         """Drops the class maps, which show the shape of what was scanned."""
@@ -105,6 +112,13 @@ class ScoredObject:
     @staticmethod
     def from_bytes(data: bytes) -> "ScoredObject":
         return _CODEC.validate_json(data)
+
+
+def eye_of(header_eye: Eye, screen_eye: Eye, overrules_header: bool) -> Eye:
+    """The header's eye, or else the screen's. A conflict between them leaves it unknown."""
+    if header_eye is Eye.UNKNOWN:
+        return screen_eye
+    return Eye.UNKNOWN if overrules_header else header_eye
 
 
 _CODEC = TypeAdapter(ScoredObject)

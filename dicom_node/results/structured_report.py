@@ -118,7 +118,23 @@ def _group(report: Report, eye: EyeAssessment, filing: Filing) -> sr.ContentItem
         content.append(_text(private("SCREENING", "Screening"), report.screening(eye)))
     description = private("DESCRIPTION", "Description")
     content += [_text(description, line) for line in report.descriptions(eye)]
+    content += [_text(private("BASIS", "Basis"), line) for line in report.basis(eye)]
+    content += _cited_images(eye, filing)
     return _container(dcm("125007", "Measurement Group"), content)
+
+
+def _cited_images(eye: EyeAssessment, filing: Filing) -> Iterator[sr.ContentItem]:
+    """Each finding's frame as a reference that a viewer can follow (TID 1501 row 10b)."""
+    for source, frame in dict.fromkeys((cited.source, cited.frame) for cited in eye.citations):
+        image, frames = filing.reference(source), filing.sources[source].is_clip
+        if image.sop_uid and "Image Storage" in uid.UID(image.sop_class).name:
+            yield sr.ImageContentItem(
+                sct("260753009", "Source"),
+                image.sop_class,
+                image.sop_uid,
+                referenced_frame_numbers=frame if frames else None,
+                relationship_type=_CONTAINS,
+            )
 
 
 def _verdict(result: Assessment | EyeAssessment) -> Iterator[sr.ContentItem]:

@@ -25,12 +25,16 @@ from sonoeye_runtime.wording import Wording
 class Pipeline:
     engine: Engine
     words: Wording
+    reads_screens: bool = True
+    """Off where labels give each image's eye, since reading a screen's text is slow."""
 
     def score(
         self, paths: Sequence[Path], on_progress: Callable[[], None] = lambda: None
     ) -> list[ScoredObject]:
         """Scores each file's views. `on_progress` shows that a long clip has not hung."""
-        return score_files(self.engine, paths, on_progress=on_progress)
+        return score_files(
+            self.engine, paths, reads_screens=self.reads_screens, on_progress=on_progress
+        )
 
     def report(self, exam: Exam) -> Report:
         manifest = self.engine.bundle.manifest

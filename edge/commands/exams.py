@@ -137,4 +137,4 @@ def export(folder: Annotated[Path, typer.Argument(file_okay=False)], config: Con
     actions.db.audit(None, actions.actor, "export", f"{count} images")
     show(f"{count} images and labels.csv are in {folder}")
     if withheld:
-        show(f"{withheld} were left out: the scan could not be cut from what may name the patient")
+        show(f"{withheld} were left out: they hold no B-scan that can be read")

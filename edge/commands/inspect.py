@@ -1,12 +1,16 @@
 """`inspect`: how the node reads one file."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from edge.commands.options import Config, ModelFolder, open_pipeline, show_fields
 from sonoeye_runtime.errors import SonoEyeError
+
+if TYPE_CHECKING:
+    from dicom_node.header import Header
+    from sonoeye_runtime.scores import View
 
 
 def inspect(
@@ -33,7 +37,7 @@ def inspect(
         "Class": UID(header.sop_class).name or "not stated",
         "Syntax": UID(header.syntax).name or "not stated",
         "Patient": header.exam.patient_id if header.exam else "no identity: nothing can be filed",
-        "Eye": f"{header.eye} ({header.eye_source})",
+        "Eye": _eye(header, image.views[0]) if len(image.views) == 1 else "by view",
         "Age": f"{age} (group {AgeGroup.of(header.age)})",
         "Synthetic": "yes" if header.synthetic else "no",
     }
@@ -56,7 +60,16 @@ def inspect(
         scores, several = view.scores, len(image.views) > 1
         verdict = "usable" if scores.frames else "left out"
         verdict += f": {pipeline.words.left_out[scores.left_out]}" if scores.left_out else ""
-        fields[f"View {scores.pane}" if several else "Verdict"] = verdict
+        if several:
+            fields[f"View {scores.pane}"] = f"{_eye(header, view)}, {verdict}"
+        else:
+            fields["Verdict"] = verdict
     show_fields(fields)
     if (frame_png or input_png) and not first:
         raise SonoEyeError("there is no frame to save")
+
+
+def _eye(header: "Header", view: "View") -> str:
+    if view.scores.overrules_header:
+        return f"{view.eye} (conflict between {header.eye_source} and the screen)"
+    return f"{view.eye} ({'the screen' if view.from_screen else header.eye_source})"

@@ -54,6 +54,7 @@ def scored_file(pipeline: Pipeline, path: Path) -> ExamImage:
 def labelled_exam(pipeline: Pipeline, files: Iterable[tuple[Path, Eye]], age: float | None) -> Exam:
     """Files as one exam, an image for each in turn, with the eyes and the age that are given."""
     paths, eyes = zip(*files, strict=True)
+    pipeline = replace(pipeline, reads_screens=False)
     return _exam_of(
         ExamImage(str(path), replace(_describe(path).header, eye=eye, age=age), scored, path)
         for path, eye, scored in zip(paths, eyes, _score(pipeline, paths), strict=True)

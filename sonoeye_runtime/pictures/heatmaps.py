@@ -92,8 +92,7 @@ def labelled(overlaid: Pixels, heatmap: Heatmap, report: Report) -> Picture:
     grey = np.full((bar.height, bar.width, 3), 90, np.uint8)
     canvas.fill(bar, _painted(grey, ramp, heatmap.finding.id))
     canvas.write(words.say("scale"), small, bar.right + size // 2, edges[1])
-    number = report.image_numbers.get(heatmap.source) or "?"
-    source = words.say("source", number=number, frame=heatmap.frame.number)
+    source = report.place(heatmap.source, heatmap.frame.number)
     canvas.write(f"{source}. {report.stamp}", small, *edges)
     canvas.write(words.say("short_disclaimer"), small, *edges)
     if report.manifest.simulated:

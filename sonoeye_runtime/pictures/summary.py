@@ -102,5 +102,6 @@ def _eye(page: _Page, report: Report, eye: EyeAssessment, thumbnail: Pixels | No
         page.space(6)
         screening = report.labelled(words.headings["screening"], report.screening(eye))
         page.text(screening, 14, _GREY, inset=inset)
+        page.text(" ".join(report.basis(eye)), 14, _GREY, inset=inset)
     page.canvas.y = max(page.canvas.y, foot)
     page.rule()

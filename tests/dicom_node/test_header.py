@@ -37,6 +37,12 @@ def anatomy(code):
         ({"ImageLaterality": "L", "SeriesDescription": "OD and OS"}, "left"),
         ({"ImageLaterality": "R", "Laterality": "B"}, "right"),
         ({"SeriesDescription": "Photo right"}, "right"),
+        ({"StudyDescription": "B-scan OD", "ImageComments": "mass left of disc"}, "right"),
+        ({"StudyDescription": "B-scan OD", "ImageComments": "thicker than OS"}, "right"),
+        ({"StudyDescription": "B-scan OD", "ImageComments": "OS axial"}, "left"),
+        ({"StudyDescription": "B-scan OD", "ImageComments": "OS looks better"}, "unknown"),
+        ({"SeriesDescription": "OU", "ImageComments": "LE"}, "left"),
+        ({"ImageComments": "os dois"}, "unknown"),
         ({}, "unknown"),
         ({"Laterality": "R", "SeriesDescription": "OD", "ImageComments": "OS"}, "unknown"),
         ({"Laterality": "R", "SeriesDescription": "OD and OS", "ImageComments": "OS"}, "unknown"),
@@ -73,6 +79,28 @@ def test_the_eye_is_read_and_never_guessed(attributes, eye):
 def test_age_comes_from_the_dates_and_else_from_the_stated_age(born, stated, age):
     found = header(PatientBirthDate=born, PatientAge=stated, StudyDate="20260615").age
     assert found == (age and pytest.approx(age, abs=0.01))
+
+
+@pytest.mark.parametrize(
+    ("born", "seen", "stated", "age"),
+    [
+        ("19560301", "19700101", "070Y", 70),
+        ("19560301", "19700412", "", None),
+        ("19950301", "20000117", "031Y", 31),
+        ("19950301", "20000101", "", None),
+        ("19950301", "19940301", "031Y", 31),
+        ("20260615", "20260615", "070Y", 70),
+        ("19950301", "20100617", "015Y", 15),
+    ],
+)
+def test_a_wrong_clock_does_not_make_a_child(born, seen, stated, age):
+    assert header(PatientBirthDate=born, PatientAge=stated, StudyDate=seen).age == age
+
+
+def test_a_deflated_object_that_is_cut_short_still_gives_its_header():
+    (image,) = exam()
+    image.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
+    assert read_header(io.BytesIO(as_bytes(image)[:9000])).exam.patient_id == "P1"
 
 
 def test_untidy_values_are_mended_or_emptied():

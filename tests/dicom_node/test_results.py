@@ -20,6 +20,7 @@ from tests.support.scans import (
     save,
     scored_exams,
     uids,
+    without_side,
 )
 from tests.support.tools import run, tool
 from tests.support.validators import dciodvfy_errors, pixelmed_errors
@@ -61,7 +62,7 @@ def test_every_kind_of_result_is_valid_in_both_languages(pipeline, tmp_path):
         ),
         tmp_path,
     )
-    one_eyed = scored_of(pipeline, exam(ImageLaterality=""), tmp_path)
+    one_eyed = scored_of(pipeline, without_side(exam()), tmp_path)
     good, cut = exam(views=2)
     inconclusive = scored_of(pipeline, [good, as_bytes(cut)[:-999]], tmp_path)
     results = []

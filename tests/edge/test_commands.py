@@ -2,6 +2,7 @@ import json
 import re
 import shutil
 import sys
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -81,7 +82,7 @@ def test_a_simulated_bundle_assesses_only_synthetic_images(pipeline, tmp_path):
 
 
 def test_the_demonstration_bundle_assesses_none_of_the_real_files(pipeline, public_data):
-    found = assessments(pipeline, public_data)
+    found = assessments(replace(pipeline, reads_screens=False), public_data)
     assert len(found) > 50
     assert {assessment.status for assessment in found} == {"not_assessed"}
 

@@ -3,14 +3,10 @@
 import sqlite3
 from contextlib import closing
 
-import cv2
-import numpy as np
 import pytest
 
-from edge.reviewed import export_reviews
 from edge.store.database import StoreError
 from edge.store.retention import sweep
-from sonoeye_runtime.categories import Eye
 from sonoeye_runtime.errors import SonoEyeError
 from tests.support.bench import full_disk
 from tests.support.scans import (
@@ -20,7 +16,6 @@ from tests.support.scans import (
     joining,
     said,
     tier,
-    with_pixels,
 )
 
 
@@ -116,15 +111,3 @@ def test_an_erasure_that_a_reader_held_up_is_finished_later(bench, again):
         with pytest.raises(SonoEyeError, match="no stored exam"):
             bench.actions.forget("P1", None)
     assert b"Unique^Name" not in bench.bytes_on_disk()
-
-
-@pytest.mark.parametrize(("paper", "margin"), [(255, 0), (255, 200), (70, 0)])
-def test_a_scanners_printed_page_is_not_exported(bench, tmp_path, paper, margin):
-    scan, page = exam(views=2)
-    pixels = np.full((800, 900), paper, np.uint8)
-    pixels[200:600, 200:700] = cv2.resize(np.atleast_3d(scan.pixel_array)[..., 0], (500, 400))
-    cv2.putText(pixels, "Doe Jane 1974-02-03", (40, 80), cv2.FONT_HERSHEY_SIMPLEX, 1.2, 0, 2)
-    del page.SequenceOfUltrasoundRegions
-    bench.reports_after(scan, with_pixels(page, np.pad(pixels, margin)))
-    bench.actions.review(bench.exam_id(), Eye.RIGHT, Eye.RIGHT, [], 99)
-    assert export_reviews(bench.db, tmp_path / "export") == (1, 1)

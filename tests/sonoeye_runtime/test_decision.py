@@ -8,7 +8,7 @@ from tests.support.scans import DETACHMENT, OIL, TUMOR
 from tests.support.verdicts import assessed, manifest, scan, unusable
 
 MILD, ASTEROID = "mild_vitreous_opacity", "asteroid_hyalosis"
-HARMLESS = (Reason.BLANK, Reason.AIR, Reason.OTHER_OBJECT)
+HARMLESS = (Reason.BLANK, Reason.AIR, Reason.OTHER_OBJECT, Reason.OTHER_SCAN)
 DOUBTFUL = [reason for reason in Reason if reason not in HARMLESS]
 
 
@@ -121,3 +121,8 @@ def test_tier_1_is_never_given_beside_a_finding_or_a_doubt(drawn):
             if side in (eye.eye, Eye.UNKNOWN):
                 assert why is None
                 assert all(CATEGORIES[name].tier == 1 for name in names)
+
+
+def test_a_blank_view_that_names_no_eye_is_no_third_eye():
+    assert assessed(scan("right"), unusable("unknown", Reason.BLANK)).tier == 1
+    assert assessed(scan("right"), unusable("unknown", Reason.UNFAMILIAR)).tier is None

@@ -96,3 +96,17 @@ def test_wrong_site_wording_is_refused_with_its_cause(tmp_path, text, cause):
     (file := tmp_path / "site.toml").write_text(text)
     with pytest.raises(WrongCallError, match=cause):
         load_wording("en", file)
+
+
+@pytest.mark.parametrize(
+    ("reason", "advice"),
+    [
+        (Reason.BLANK, "Scan again."),
+        (Reason.UNFAMILIAR, "Review the images."),
+        (Reason.UNREADABLE, "Review the images, have them sent again."),
+        (Reason.NOT_ACCEPTED, "Review the images, have the scanner send them in another format."),
+    ],
+)
+def test_an_unassessed_eye_gets_advice_that_can_help(reason, advice):
+    report = reported(unusable("right", reason))
+    assert report.advice(report.assessment.eyes[0]) == [advice]

@@ -111,3 +111,12 @@ def uids(images):
 def tier(report):
     assessed = said(report, "Assessment status")[0] == "ASSESSED"
     return said(report, "Eye-RADS")[0] if assessed else None
+
+
+def without_side(images):
+    """The same images, with no eye in their header or on their screen."""
+    for image in images:
+        pixels = image.pixel_array.copy()
+        pixels[:40] = 0
+        with_pixels(image, pixels).pop("ImageLaterality", None)
+    return images

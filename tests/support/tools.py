@@ -1,5 +1,6 @@
 import itertools
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -83,3 +84,13 @@ def certificates(folder, *names):
         )
     files = {"certificate": "{}.pem", "key": "{}.key", "authority": "ca.pem"}
     return [{key: str(folder / file.format(name)) for key, file in files.items()} for name in names]
+
+
+def peak_megabytes(*arguments):
+    """The most memory that a `sonoeye-edge` command held."""
+    script = """if True:
+        import atexit, edge.cli
+        atexit.register(lambda: print(open("/proc/self/status").read().split("VmHWM:")[1]))
+        edge.cli.main()"""
+    output = run(sys.executable, "-c", script, *arguments).stdout
+    return int(re.findall(r"^\s*(\d+) kB", output, re.MULTILINE)[-1]) // 1000
