@@ -115,8 +115,7 @@ class _Screens:
     def _label(self, line: Line, in_motion: bool) -> _Label | None:
         people = (self.header.details.get(k, "") for k in ("PatientName", "ReferringPhysicianName"))
         names = re.findall(r"\w+", " ".join(people).lower())
-        text = "OI" if re.fullmatch(r"O[1l|]|0[Il]", line.text.strip()) else line.text
-        eyes = {mention.eye for mention in mentions(text, names=names, in_motion=in_motion)}
+        eyes = {mention.eye for mention in mentions(line.text, names=names, in_motion=in_motion)}
         sure = len(eyes) == 1 and line.is_legible
         return _Label(line.box, eyes.pop() if sure else Eye.UNKNOWN) if eyes else None
 

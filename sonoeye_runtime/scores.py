@@ -47,6 +47,14 @@ class ScoredFrame:
 
 
 @dataclass(frozen=True)
+class Place:
+    """Where a view's picture is, whether or not it was judged."""
+
+    number: int
+    crop: Box
+
+
+@dataclass(frozen=True)
 class Scores:
     """One view's frames, or why it was left out. A damaged clip has both."""
 
@@ -61,6 +69,7 @@ class Scores:
     """How many distinct frames were judged. `frames` holds only a long clip's key frames."""
     overrules_header: bool = False
     """The screen shows that the header's eye may not be this view's."""
+    place: Place | None = None
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from sonoeye_runtime.decision import assess
 from sonoeye_runtime.left_out import LeftOutError, Reason
 from sonoeye_runtime.pictures.heatmaps import overlay
 from sonoeye_runtime.report import Report, Revision
-from sonoeye_runtime.scores import ScoredFrame, ScoredObject
+from sonoeye_runtime.scores import Place, ScoredFrame, ScoredObject
 from sonoeye_runtime.wording import Wording
 
 
@@ -57,11 +57,13 @@ class Pipeline:
         filing = Filing(exam.key, exam.details, exam.headers, exam.predecessors)
         return tuple(publish(report, filing, exam.views, lambda s: Reader(paths[s]), forms))
 
-    def preview(self, path: Path, scored: ScoredFrame | None, finding: str | None) -> bytes:
+    def preview(self, path: Path, scored: ScoredFrame | Place | None, finding: str | None) -> bytes:
         """A PNG of the scan without its banner, and with a finding's heatmap if one is named."""
         if scored:
             pixels = Reader(path).screen(scored.number)
-            return as_png(scored.crop.cut(overlay(pixels, scored, finding) if finding else pixels))
+            if finding and isinstance(scored, ScoredFrame):
+                pixels = overlay(pixels, scored, finding)
+            return as_png(scored.crop.cut(pixels))
         for frame in Reader(path).frames():
             return as_png(frame.crop.cut(frame.pixels))
         raise LeftOutError(Reason.OTHER_OBJECT)

@@ -19,7 +19,7 @@ from sonoeye_runtime.bundle import Manifest
 from sonoeye_runtime.clips import KeyFrames
 from sonoeye_runtime.left_out import LeftOutError, Reason
 from sonoeye_runtime.quality import has_speckle
-from sonoeye_runtime.scores import ScoredFrame, ScoredObject, Scores
+from sonoeye_runtime.scores import Place, ScoredFrame, ScoredObject, Scores
 
 _LEAST_BATCH = 16
 _KEPT = ("probabilities", "subtypes", "class_maps", "embedding")
@@ -40,18 +40,13 @@ def score_files(
     return [file.scored(reads_screens=reads_screens) for file in files]
 
 
-@dataclass(frozen=True)
-class _Place:
-    number: int
-    crop: Box
-    neighbours: tuple[Box, ...]
-
-
 @dataclass
 class _View:
     key_frames: KeyFrames
-    first: _Place | None = None
-    """Of its first frame that held anything."""
+    place: Place
+    """Of its first frame, or of the first that held anything."""
+    neighbours: tuple[Box, ...] = ()
+    is_empty: bool = True
     speckled: bool = False
     fault: Reason | None = None
     """Of its first frame that held nothing."""
@@ -93,7 +88,9 @@ class _File:
             for view_id, frame in frames_by_view(reader, header, reads_sides=reads_sides):
                 on_progress()
                 if view_id not in self._views:
-                    self._views[view_id] = _View(KeyFrames(manifest.thresholds.novelty))
+                    self._views[view_id] = _View(
+                        KeyFrames(manifest.thresholds.novelty), Place(frame.number, frame.crop)
+                    )
                 if self._admit(frame, view := self._views[view_id]):
                     pixels = frame.model_input(manifest.preprocessing.image_size)
                     yield _Input(view, frame.number, frame.crop, pixels)
@@ -105,7 +102,9 @@ class _File:
         if frame.fault:
             view.fault = view.fault or frame.fault
             return False
-        view.first = view.first or _Place(frame.number, frame.crop, frame.neighbours)
+        if view.is_empty:
+            view.place, view.neighbours = Place(frame.number, frame.crop), frame.neighbours
+            view.is_empty = False
         view.speckled = view.speckled or has_speckle(frame.scan)
         if self._manifest.simulated and not self._reader.synthetic:
             view.doubt = Reason.NOT_SYNTHETIC
@@ -128,6 +127,7 @@ class _File:
                     screen_eye=view_id.side.eye,
                     judged=view.key_frames.judged if frames else 0,
                     overrules_header=view_id.side.overrules_header,
+                    place=view.place,
                 )
             )
         nothing = Scores(left_out=gap.reason if gap else Reason.OTHER_OBJECT, detail=_detail(gap))
@@ -141,26 +141,24 @@ class _File:
         if gap:
             partly = frames and gap.reason is Reason.UNREADABLE
             return frames, Reason.PARTLY_READ if partly else gap.reason
-        if not view.first:
+        if view.is_empty:
             return (), view.fault
         # A label alone may be stale, so it passes over nothing that looks like a known B-scan.
         if not (frames and view.speckled):
-            kind = self._header.scan_kind or (
-                reads_screens and self._shown_kind(view_id, view.first)
-            )
+            kind = self._header.scan_kind or (reads_screens and self._shown_kind(view_id, view))
             if kind is ScanKind.UBM or (kind is ScanKind.A_SCAN and not view.speckled):
                 return (), Reason.OTHER_SCAN
         return frames, view.doubt or (Reason.UNFAMILIAR if view.key_frames.unfamiliar else None)
 
-    def _shown_kind(self, view_id: ViewId, place: _Place) -> ScanKind | None:
+    def _shown_kind(self, view_id: ViewId, view: _View) -> ScanKind | None:
         kind = view_id.kind
         if not view_id.was_read:
             with suppress(LeftOutError):
-                screen = self._reader.screen(place.number)
-                lines = text_around(screen, [place.crop, *place.neighbours])
+                screen = self._reader.screen(view.place.number)
+                lines = text_around(screen, [view.place.crop, *view.neighbours])
                 kind = scan_kind(line.text for line in lines)
         # On a split screen, "UBM" may name any pane. An A-scan is also known by its looks.
-        return None if place.neighbours and kind is ScanKind.UBM else kind
+        return None if view.neighbours and kind is ScanKind.UBM else kind
 
 
 def _detail(gap: LeftOutError | None) -> str:

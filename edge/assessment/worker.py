@@ -21,7 +21,7 @@ from sonoeye_runtime.bundle import Bundle, open_bundle
 from sonoeye_runtime.errors import SonoEyeError
 from sonoeye_runtime.left_out import LeftOutError
 from sonoeye_runtime.report import Revision
-from sonoeye_runtime.scores import ScoredFrame, ScoredObject
+from sonoeye_runtime.scores import Place, ScoredFrame, ScoredObject
 
 if TYPE_CHECKING:
     from edge.assessment.pipeline import Pipeline
@@ -81,7 +81,7 @@ class Worker:
     def conclude(self, exam: Exam, forms: Collection[Form]) -> Conclusion:
         return self._run(partial(_conclude, exam, forms))
 
-    def preview(self, path: Path, frame: ScoredFrame | None, finding: str | None) -> bytes:
+    def preview(self, path: Path, frame: ScoredFrame | Place | None, finding: str | None) -> bytes:
         return self._run(partial(_preview, path, frame, finding))
 
     def stop(self) -> None:
@@ -135,7 +135,9 @@ def _conclude(exam: Exam, forms: Collection[Form], at: _Workplace) -> Conclusion
     return at.pipeline.conclude(exam, forms)
 
 
-def _preview(path: Path, frame: ScoredFrame | None, finding: str | None, at: _Workplace) -> bytes:
+def _preview(
+    path: Path, frame: ScoredFrame | Place | None, finding: str | None, at: _Workplace
+) -> bytes:
     return at.pipeline.preview(path, frame, finding)
 
 

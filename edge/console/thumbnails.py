@@ -7,7 +7,7 @@ from edge.assessment.exam import Exam
 from sonoeye_runtime.categories import Eye
 from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.report import Report
-from sonoeye_runtime.scores import ScoredFrame, Scores
+from sonoeye_runtime.scores import Place, ScoredFrame, Scores
 
 _SHOWS_IT = 0.1
 # An image that killed the worker once is among these, and must not be shown to it again.
@@ -54,8 +54,8 @@ def has_picture(scores: Scores) -> bool:
     return scores.left_out not in _HAS_NO_PICTURE
 
 
-def best_frame(scores: Scores, finding: str) -> ScoredFrame | None:
+def best_frame(scores: Scores, finding: str) -> ScoredFrame | Place | None:
     def strength(frame: ScoredFrame) -> float:
         return frame.probability(finding) if finding else frame.abnormality
 
-    return max(scores.frames, key=strength, default=None)
+    return max(scores.frames, key=strength) if scores.frames else scores.place

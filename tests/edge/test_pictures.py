@@ -183,3 +183,11 @@ def test_no_public_scanners_screen_gives_an_eye(pipeline, public_data):
     paths = list(public_data.glob("scanners/*.png"))
     assert len(paths) >= 13
     assert {view.eye for path in paths for view in scored_file(pipeline, path).views} == {"unknown"}
+
+
+def test_an_unjudged_pane_is_previewed_as_itself(pipeline, visit, tmp_path):
+    screen = split_screen([visit.clear(), visit.showing()], 2)
+    (path,) = save([visit.image(screen, SyntheticData="NO")], tmp_path)
+    second = scored_file(pipeline, path).views[1].scores
+    png = np.frombuffer(pipeline.preview(path, second.place, None), np.uint8)
+    assert (cv2.imdecode(png, cv2.IMREAD_UNCHANGED) == screen.regions[1].cut(screen.pixels)).all()
