@@ -21,6 +21,7 @@ from sonoeye_runtime.left_out import LeftOutError
 
 MANUFACTURER, MODEL_NAME = "sonoeye-edge", "SonoEye"
 
+_SCANNER = ("Manufacturer", "ManufacturerModelName", "StationName")
 _DAMAGE = re.compile("[\x00-\x1f\x7f\ufffd]")
 _OWN_DESCRIPTIONS = (
     *("ImageComments", "SeriesDescription", "ProtocolName", "ImageType", "TransducerData"),
@@ -66,6 +67,7 @@ class Header:
     eye_certainty: Certainty = Certainty.LOOSE
     scan_kind: ScanKind | None = None
     """What the image or its series says that it is."""
+    scanner: str = ""
 
 
 def read_header(file: BinaryIO, character_set: str | None = None) -> Header:
@@ -96,6 +98,7 @@ def read_header(file: BinaryIO, character_set: str | None = None) -> Header:
         syntax=text(meta, "TransferSyntaxUID"),
         details=read_details(dataset),
         is_clip=(number(dataset, "NumberOfFrames") or 1) > 1,
+        scanner=" ".join(filter(None, (text(dataset, name)[:64] for name in _SCANNER))),
     )
 
 

@@ -20,6 +20,7 @@ from edge.commands import (
     serve,
     simulate,
     training,
+    validation,
 )
 from sonoeye_runtime.errors import SonoEyeError
 
@@ -34,7 +35,14 @@ app = typer.Typer(
 for command in (
     *(demo.demo, serve.serve, analyze.analyze, inspect.inspect),
     *(simulate.simulate, training.train, training.evaluate),
-    *(appliance.init, appliance.doctor, pull.pull, backup.backup, backup.restore),
+    *(
+        appliance.init,
+        appliance.doctor,
+        validation.validation,
+        pull.pull,
+        backup.backup,
+        backup.restore,
+    ),
 ):
     app.command()(command)
 app.add_typer(model.app, name="model")

@@ -19,6 +19,7 @@ from pydantic_settings import (
 from dicom_node.network.peers import AeTitle, Destination, Port, Section, Sender, Source, Tls
 from dicom_node.results.forms import DEFAULT_FORMS, Form
 from engines.interface import Choice
+from sonoeye_runtime.clinic_reports.site_phrases import SitePhrases
 from sonoeye_runtime.errors import WrongCallError
 from sonoeye_runtime.pictures.fonts import can_draw
 from sonoeye_runtime.wording import Language, Wording, load_wording
@@ -55,6 +56,9 @@ class Reports(Section):
     wording: FilePath | None = None
     phrases: FilePath | None = None
     """The site's own phrases, for reading the reports that its clinicians wrote."""
+
+    def site_phrases(self) -> SitePhrases:
+        return SitePhrases.load(self.phrases)
 
     def words(self) -> Wording:
         words = load_wording(self.language, self.wording)

@@ -68,6 +68,8 @@ class Training(_Part):
     patients: int
     images: int
     data_checksum: str
+    exams: str = ""
+    """Digests, as in trained_on.py."""
     prompts: dict[str, str] = {}
     notes: list[str] = []
 

@@ -16,6 +16,7 @@ from sonoeye_runtime.bundle import (
 )
 from sonoeye_training.datasets.frame_store import FrameStore
 from sonoeye_training.datasets.layouts import load
+from sonoeye_training.datasets.provenance import exam_digests
 from sonoeye_training.datasets.samples import DataError, DataSet
 from sonoeye_training.datasets.splits import (
     Fold,
@@ -127,6 +128,7 @@ def _manifest(name: str, trainer: Trainer, eyes: list[list[int]], heads: Heads) 
             patients=len({sample.patient for sample in used}),
             images=len(used),
             data_checksum=trainer.dataset.checksum(),
+            exams=exam_digests(trainer.dataset.folder, used),
             prompts=heads.prompts,
             notes=list(trainer.dataset.notes),
         ),

@@ -9,6 +9,7 @@ import typer
 
 from edge.commands.options import Config, Json, settings_from, show
 from sonoeye_runtime.errors import WrongCallError
+from sonoeye_runtime.trained_on import HELD_OUT
 
 if TYPE_CHECKING:
     from edge.store.actions import Actions
@@ -126,15 +127,39 @@ def forget(
 
 
 @app.command()
-def export(folder: Annotated[Path, typer.Argument(file_okay=False)], config: Config = None) -> None:
-    """Write the reviewed exams as de-identified training data."""
-    from edge.reviewed import export_reviews
+def export(
+    folder: Annotated[Path, typer.Argument(file_okay=False)],
+    hold_out: Annotated[
+        float, typer.Option(min=0, max=1, help="The share of patients to keep for validation.")
+    ] = HELD_OUT,
+    config: Config = None,
+) -> None:
+    """Write the eyes that a clinician or a report has labelled, as de-identified training data."""
+    from edge.export import export_labels
+    from edge.store.site_labels import Source, awaiting_assessment
+    from sonoeye_training.progress import track
 
     if folder.exists() and any(folder.iterdir()):
         raise WrongCallError(f"{folder} is not empty: give a new folder")
-    actions = _actions(config)
-    count, withheld = export_reviews(actions.db, folder)
-    actions.db.audit(None, actions.actor, "export", f"{count} images")
-    show(f"{count} images and labels.csv are in {folder}")
-    if withheld:
-        show(f"{withheld} were left out: they hold no B-scan that can be read")
+    actions, site_phrases = _actions(config), settings_from(config).reports.site_phrases()
+    waiting = awaiting_assessment(actions.db)
+    done = export_labels(
+        actions.db,
+        folder,
+        actions.actor,
+        site_phrases,
+        hold_out,
+        lambda eyes: track(eyes, "Exporting"),
+    )
+    actions.db.audit(None, actions.actor, "export", f"{done.views} images")
+    show(
+        f"{done.views} images and labels.csv are in {folder}",
+        f"Eyes labelled by a clinician: {done.eyes[Source.CLINICIAN]}. "
+        f"From reports: {done.eyes[Source.REPORT]}.",
+    )
+    left_out = {
+        "Eyes with an unclear report, which the console's Labels page lists": done.unclear_eyes,
+        "Exams that the running node has yet to assess": waiting,
+        "Images that hold no B-scan that can be read": done.images_without_scan,
+    }
+    show(*(f"Left out. {what}: {count}" for what, count in left_out.items() if count))

@@ -71,12 +71,11 @@ def import_reports(
     from edge.store.clinic_reports import orders, store_sheet_reports
     from edge.store.database import Store
     from sonoeye_runtime.clinic_reports.reading import read_report
-    from sonoeye_runtime.clinic_reports.site_phrases import SitePhrases
     from sonoeye_training.sheets.matching import COLUMNS, match_reports
     from sonoeye_training.sheets.reports import read_reports
 
     settings = settings_from(config)
-    site_phrases = SitePhrases.load(settings.reports.phrases)
+    site_phrases = settings.reports.site_phrases()
     named = _named(accession=accession_column, report=report_column, patient_id=patient_column)
     table = read_reports(sheet, named, *COLUMNS)
     db = Store(settings.data_dir, create=False)

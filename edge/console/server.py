@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import uvicorn
 
+from edge.console import labelling, validation
 from edge.console.pages import build_app
 from edge.service.node import Node
 
@@ -15,8 +16,11 @@ from edge.service.node import Node
 def console(node: Node) -> Iterator[str]:
     """Yields its address."""
     settings = node.settings.console
+    app = build_app(node)
+    app.include_router(labelling.router)
+    app.include_router(validation.router)
     config = uvicorn.Config(
-        build_app(node),
+        app,
         log_config=None,
         access_log=False,  # a search puts a patient's name in the URL
         proxy_headers=False,

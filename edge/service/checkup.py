@@ -17,6 +17,7 @@ from dicom_node.network.stow import ping
 from edge.intake.receiver import Intake
 from edge.settings import Settings, is_loopback
 from edge.store.database import HOW_TO_RECOVER, Store, StoreError, lock_folder
+from edge.store.exports import export_warning
 from edge.store.overview import undelivered
 from engines.selection import open_engine
 from sonoeye_runtime.bundle import open_bundle
@@ -44,6 +45,8 @@ def check_up(settings: Settings) -> Iterator[tuple[Level, str, str]]:
         ("bundle", partial(_bundle, settings), "correct [model] path"),
         ("engine", partial(_engine, settings), 'mend the driver or bundle, or set engine = "cpu"'),
     ]
+    if settings.reports.phrases:
+        checks.append(("phrases", partial(_phrases, settings), "correct [reports] phrases"))
     if candidate := settings.model.candidate:
         checks.append(("candidate", partial(_candidate, candidate), "correct [model] candidate"))
     renew = "give a current PEM certificate, its own key, and the authority's certificate"
@@ -78,6 +81,10 @@ def _wording(settings: Settings) -> Verdict:
     return Level.OK, settings.reports.words().language
 
 
+def _phrases(settings: Settings) -> Verdict:
+    return Level.OK, f"{len(settings.reports.site_phrases().meanings)} of the site's own"
+
+
 def _data_folder(settings: Settings) -> Verdict:
     try:
         db = Store(settings.data_dir)
@@ -93,6 +100,8 @@ def _data_folder(settings: Settings) -> Verdict:
     if gone := undelivered(db).keys() - {peer.name for peer in settings.destinations}:
         advice = "put it back, or `exams resend` those exams"
         return Level.FAULT, f"results wait for {gone.pop()}, which is not in the settings: {advice}"
+    if warning := export_warning(db, settings.storage.keep_days):
+        return Level.NOTE, warning
     return Level.OK, str(settings.data_dir)
 
 

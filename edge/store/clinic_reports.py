@@ -65,10 +65,12 @@ def store_archive_reports(db: Store, study_uid: str) -> int:
     return len({document.sop_uid for document in kept})
 
 
-def clinic_reports(db: Store) -> dict[str, list[str]]:
+def clinic_reports(db: Store, only: str | None = None) -> dict[str, list[str]]:
     """Returns each exam's reports, by its id."""
     reports = defaultdict(list)
-    for exam, text in db.rows("SELECT exam_id, text FROM clinic_reports ORDER BY rowid"):
+    query = """SELECT exam_id, text FROM clinic_reports WHERE exam_id = coalesce(?, exam_id)
+               ORDER BY rowid"""
+    for exam, text in db.rows(query, only):
         reports[exam].append(text)
     return dict(reports)
 

@@ -11,6 +11,7 @@ from edge.assessment.people import anonymised
 from edge.store.database import Store
 from edge.store.deliveries import UNDELIVERED
 from edge.store.exams import reopen
+from edge.store.exports import export_warning
 from edge.store.records import ExamRow
 from sonoeye_runtime.errors import SonoEyeError, WrongCallError
 from sonoeye_runtime.scores import ScoredObject
@@ -23,6 +24,8 @@ log = logging.getLogger(__name__)
 
 def sweep(db: Store, keep_days: float, stopping: Callable[[], bool] = lambda: False) -> None:
     before = db.now() - keep_days * _DAY
+    if warning := export_warning(db, keep_days):
+        log.warning(warning)
     while not stopping() and _purge_one(db, before):
         pass
     with db.transaction():

@@ -1,12 +1,7 @@
 """What a candidate bundle makes of the stored exams, beside the bundle that serves."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-
-from edge.assessment.exam import Exam
 from edge.store.database import Store
 from edge.store.records import REVISION, ExamRow
-from edge.store.resolving import resolve_exam, scored_exam
 from sonoeye_runtime.assessment import Assessment
 from sonoeye_runtime.report import Revision
 from sonoeye_runtime.scores import ScoredObject
@@ -17,29 +12,11 @@ _UNTRIED = f"""FROM exams INDEXED BY finished_exams WHERE finished_at IS NOT NUL
                AND state != 'collecting' AND study_uid != '' AND NOT EXISTS ({_TRIED})"""
 
 
-@dataclass(frozen=True)
-class AssessedExam:
-    row: ExamRow
-    exam: Exam
-    """With the scores of the bundle that was asked about."""
-    assessment: Assessment
-    sender: str
-
-
-def assessed_exams(db: Store, bundle: str) -> Iterator[AssessedExam]:
-    """Yields each exam that this bundle has assessed as it now stands, serving or on trial."""
+def assessments_by(db: Store, bundle: str) -> dict[str, Assessment]:
+    """Returns what a bundle, serving or on trial, made of each exam as it now stands."""
     query = f"""SELECT id, iif(exams.bundle = ?1, outcome, ({_TRIED})) AS said FROM exams
-                WHERE state != 'collecting' AND study_uid != '' AND said IS NOT NULL
-                ORDER BY received_at"""
-    first_sender = """SELECT ae_title FROM arrivals JOIN channels ON channels.id = channel
-                      WHERE exam_id = ? ORDER BY arrivals.id LIMIT 1"""
-    for id, outcome in db.rows(query, bundle):
-        with db.reading():
-            if not (rows := db.records(ExamRow, "SELECT * FROM exams WHERE id = ?", id)):
-                continue  # it has been forgotten meanwhile
-            exam = scored_exam(db, resolve_exam(db, rows[0]), bundle)
-        assessment = REVISION.validate_json(outcome).assessment
-        yield AssessedExam(rows[0], exam, assessment, db.value(first_sender, id) or "")
+                WHERE state != 'collecting' AND study_uid != '' AND said IS NOT NULL"""
+    return {id: REVISION.validate_json(said).assessment for id, said in db.rows(query, bundle)}
 
 
 def trial_backlog(db: Store, bundle: str) -> int:

@@ -11,7 +11,7 @@ from sonoeye_runtime.clinic_reports.phrase import CURRENT, Phrase, Stance
 from sonoeye_runtime.clinic_reports.rules import GRAMMAR, STANDARD, phrases, standard_name
 from sonoeye_runtime.clinic_reports.sections import BODY, sentences
 from sonoeye_runtime.clinic_reports.sides import Statement, by_eye, named, without_other_sides
-from sonoeye_runtime.clinic_reports.site_phrases import SitePhrases
+from sonoeye_runtime.clinic_reports.site_phrases import NO_PHRASES, SitePhrases
 from sonoeye_runtime.clinic_reports.stance import phrases_of
 from sonoeye_runtime.clinic_reports.tokens import (
     Kind,
@@ -20,13 +20,12 @@ from sonoeye_runtime.clinic_reports.tokens import (
     tokenise,
     units_of,
 )
-from sonoeye_runtime.clinic_reports.verdict import UnclearError, labels_of
+from sonoeye_runtime.clinic_reports.verdict import UNNAMED, UnclearError, labels_of
 from sonoeye_runtime.wording import Language
 
 MAX_CHARACTERS = 20_000
 MAX_SENTENCE = 600
 _ANNOUNCING = {units_of(phrase) for phrase in phrases(GRAMMAR["layout"]["announcing"])}
-_NO_PHRASES = SitePhrases()
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,8 +77,8 @@ class Reading:
         return EyeReport(unclear="the images do not say which eye they show")
 
 
-@lru_cache(maxsize=4096)  # an exam's report stands beside each of its images
-def read_report(text: str, site_phrases: SitePhrases = _NO_PHRASES) -> Reading:
+@lru_cache(maxsize=20_000)  # the console reads all of a site's reports for a page
+def read_report(text: str, site_phrases: SitePhrases = NO_PHRASES) -> Reading:
     if len(text) > MAX_CHARACTERS:
         return _unclear(f"it has more than {MAX_CHARACTERS:,} characters")
     found = sentences(site_phrases.translate(expand_shorthand(text)))
@@ -102,6 +101,19 @@ def read_report(text: str, site_phrases: SitePhrases = _NO_PHRASES) -> Reading:
             reason = f"it does not say which eye has {by_rank(loose)[0]}"
             eyes = dict.fromkeys(eyes, EyeReport(unclear=reason, mentioned=tuple(by_rank(loose))))
     return Reading(eyes)
+
+
+def agreed(reports: Sequence[EyeReport]) -> EyeReport:
+    """Weighs several reports on one eye, such as a draft, its PDF and a scanner's printout."""
+    clear = next((report for report in reports if report.findings), None)
+    if clear is None:
+        return max(reports, key=lambda report: len(report.mentioned), default=EyeReport())
+    names = {name for report in reports for name in (*report.findings, *report.mentioned)}
+    differ = any(report.findings not in ((), clear.findings) for report in reports)
+    is_doubted = clear.findings == (NORMAL,) and any(r.unclear == UNNAMED for r in reports)
+    if differ or is_doubted or names != set(clear.findings):
+        return EyeReport(unclear="its reports disagree", mentioned=tuple(by_rank(names - {NORMAL})))
+    return clear
 
 
 def category_titled(title: str) -> str | None:

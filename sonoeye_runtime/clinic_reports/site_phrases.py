@@ -63,3 +63,6 @@ class SitePhrases:
             return f"({start}{words}{f'(?!{letter})' if re.match(letter, phrase[-1]) else ''})"
 
         return re.compile("|".join(whole_words(normalise(p).strip()) for p, _ in self.meanings))
+
+
+NO_PHRASES = SitePhrases()

@@ -21,7 +21,7 @@ from sonoeye_runtime.clinic_reports.unknown import may_hide_a_finding, unknown_p
 Statements = Sequence[Statement]
 
 _OPACITIES = {name for name, sign in SIGNS.items() if GRADED in (sign.means, sign.suggests)}
-_UNNAMED = "something is described, and no finding is named"
+UNNAMED = "something is described, and no finding is named"
 
 
 @dataclass
@@ -181,11 +181,11 @@ def _denies(statements: Statements, finding: str) -> bool:
 
 def _check_normal(statements: Statements, impression: Statements) -> None:
     if any(speaks_against_normal(statement.phrase) for statement in statements):
-        raise UnclearError(_UNNAMED)
+        raise UnclearError(UNNAMED)
     if not any(calls_the_eye_normal(statement, outright=True) for statement in impression):
         _check_known(statements)
         if any(map(unjudged_part, statements)):
-            raise UnclearError(_UNNAMED)
+            raise UnclearError(UNNAMED)
     # With a past and no impression, "normal" may mean no more than "as expected".
     is_called_normal = any(map(calls_the_eye_normal, statements)) and (
         bool(impression) or not _findings(statements, *OVER)

@@ -66,7 +66,7 @@ def _fill_in_from_headers(folder: Path, samples: list[Sample]) -> None:
     if not indices:
         return
     files = [samples[index].file for index in indices]
-    headers = in_parallel(partial(_header, folder), files, at_least=5000)
+    headers = in_parallel(partial(header_of, folder), files, at_least=5000)
     for index, header in zip(track(indices, "Reading headers"), headers, strict=True):
         sample = samples[index]
         if not sample.patient and header.exam and header.exam.patient_id:
@@ -79,7 +79,7 @@ def _fill_in_from_headers(folder: Path, samples: list[Sample]) -> None:
         )
 
 
-def _header(folder: Path, file: str) -> Header:
+def header_of(folder: Path, file: str) -> Header:
     try:
         with (folder / file).open("rb") as opened:
             return read_header(opened)

@@ -6,7 +6,7 @@ import pytest
 from pydicom import dcmread
 
 from dicom_node.screen_text import read_text
-from edge.reviewed import export_reviews
+from edge.export import export_labels
 from sonoeye_runtime.categories import Eye
 from sonoeye_training.simulator.screen import split_screen
 from tests.support.scans import TUMOR, exam, with_pixels
@@ -15,7 +15,7 @@ from tests.support.screens import Visit, typed, unlabelled
 
 def exported(bench, folder, eye=Eye.RIGHT, findings=()):
     bench.actions.review(bench.exam_id(), eye, eye, list(findings), 99)
-    export_reviews(bench.db, folder)
+    export_labels(bench.db, folder, "test")
     rows = csv.DictReader((folder / "labels.csv").read_text().splitlines())
     return [dcmread(folder / row["path"]).pixel_array for row in rows]
 

@@ -11,8 +11,9 @@ from pydicom import dcmread
 
 from edge.store.database import Store, StoreError
 from edge.store.overview import exam_as_assessed
-from edge.store.reviews import reviewed_eyes
+from edge.store.site_labels import site_eyes, stored_images
 from edge.store.upgrading import FORMAT
+from sonoeye_runtime.clinic_reports.site_phrases import NO_PHRASES
 from tests.support.bench import Bench
 from tests.support.scans import TUMOR, exam, said, tier
 
@@ -68,9 +69,10 @@ def test_every_exam_image_review_and_audit_entry_is_kept(old, pipeline):
     assert sorted((old / "objects").iterdir()) == on_disk
     progress = {p: bench.stored(p).progress for p in ("NORMAL", "HELD", "UNSENT", "OPEN")}
     assert list(progress.values()) == ["done", "held", "sending", "collecting"]
-    (eye,) = reviewed_eyes(bench.db)
-    assert (eye.review.findings, len(eye.images)) == (TUMOR, 2)
-    assert all(image.views[0].scores.frames for image in eye.images)
+    (eye,) = site_eyes(bench.db, NO_PHRASES)
+    images = stored_images(bench.db, eye)
+    assert (eye.review.findings, len(images)) == (TUMOR, 2)
+    assert all(image.views[0].scores.frames for image in images)
 
 
 def test_what_was_unsent_or_open_goes_and_nothing_else(old, pipeline):

@@ -11,7 +11,8 @@ from edge.assessment.trial import Trial
 from edge.assessment.worker import JobError
 from edge.settings import Model
 from edge.store.database import Store
-from edge.store.trials import assessed_exams, trial_backlog
+from edge.store.exams import exam_row
+from edge.store.trials import assessments_by, trial_backlog
 from engines.selection import open_engine
 from sonoeye_runtime.bundle import DEMONSTRATION, open_bundle
 from tests.support.bench import InlineWorker
@@ -27,7 +28,9 @@ def candidate(tmp_path):
 
 
 def tiers_by(db, bundle):
-    return {e.row.patient_id: e.assessment.tier for e in assessed_exams(db, bundle.checksum)}
+    return {
+        exam_row(db, id).patient_id: a.tier for id, a in assessments_by(db, bundle.checksum).items()
+    }
 
 
 def test_it_assesses_stored_and_new_exams_and_sends_nothing(node, pacs, candidate):

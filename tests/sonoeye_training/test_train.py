@@ -21,7 +21,7 @@ from transformers import (
     ViTImageProcessor,
 )
 
-from edge.reviewed import export_reviews
+from edge.export import export_labels
 from engines.selection import open_engine
 from sonoeye_runtime.bundle import PROBES, open_bundle
 from sonoeye_runtime.categories import Eye
@@ -249,7 +249,7 @@ def test_exported_reviews_train_a_bundle_that_is_simulated_by_one_synthetic_imag
         bench.reports_after(*images)
         for eye, findings in ((Eye.RIGHT, [TUMOR]), (Eye.LEFT, [])):
             bench.actions.review(bench.exam_id(f"P{number}"), eye, eye, findings, last_image=99)
-    export_reviews(bench.db, tmp_path / "export")
+    export_labels(bench.db, tmp_path / "export", "test")
     labels = tmp_path / "export/labels.csv"
     assert len(load(labels).samples) == 24
     labels.write_text(labels.read_text().replace(",yes", ",no"))  # the files still say so
