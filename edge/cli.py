@@ -20,6 +20,7 @@ from edge.commands import (
     serve,
     simulate,
     training,
+    users,
     validation,
 )
 from sonoeye_runtime.errors import SonoEyeError
@@ -47,6 +48,7 @@ for command in (
     app.command()(command)
 app.add_typer(model.app, name="model")
 app.add_typer(exams.app, name="exams")
+app.add_typer(users.app, name="users")
 app.add_typer(reports.app, name="reports")
 
 

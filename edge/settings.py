@@ -26,7 +26,6 @@ from sonoeye_runtime.wording import Language, Wording, load_wording
 
 PREFIX = "SONOEYE_"
 _PATHS = {"data_dir", "path", "candidate", "wording", "phrases", "certificate", "key", "authority"}
-_LEAST_PASSWORD = 12
 
 
 def is_loopback(host: str) -> bool:
@@ -75,20 +74,22 @@ class Storage(Section):
 class Console(Section):
     host: str = Field("127.0.0.1", min_length=1)
     port: Port = 8080
-    password: SecretStr | None = None
+    idle_minutes: float = Field(30, gt=0)
+    metrics_token: SecretStr | None = Field(None, min_length=16)
     names: tuple[str, ...] = ()
     """Host names that browsers use for it, beside its addresses and localhost."""
     certificate: FilePath | None = None
     key: FilePath | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_no_shared_password(cls, given: object) -> object:
+        if isinstance(given, dict) and "password" in given:
+            raise ValueError("users replace the password: delete it, and run `users add`")
+        return given
+
     @model_validator(mode="after")
-    def _is_closed(self) -> Self:
-        if not is_loopback(self.host) and not self.password:
-            raise ValueError(
-                f"the console shows patient data: to serve {self.host}, set a password"
-            )
-        if self.password is not None and len(self.password) < _LEAST_PASSWORD:
-            raise ValueError(f"the password needs at least {_LEAST_PASSWORD} characters")
+    def _has_whole_certificate(self) -> Self:
         if bool(self.certificate) != bool(self.key):
             raise ValueError("HTTPS needs both certificate and key")
         return self

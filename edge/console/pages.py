@@ -12,13 +12,14 @@ from fastapi.staticfiles import StaticFiles
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from edge.console.guard import Guard
+from edge.console.guard import VISITOR, Guard
 from edge.console.monitoring import Gauges
 from edge.console.thumbnails import best_frame, has_picture, thumbnails
 from edge.service.node import Node
 from edge.store import overview
 from edge.store.actions import Actions
 from edge.store.database import Store
+from edge.store.users import Users
 from sonoeye_runtime.categories import FINDINGS, Eye
 from sonoeye_runtime.errors import SonoEyeError, WrongCallError
 from sonoeye_runtime.left_out import LeftOutError
@@ -30,12 +31,14 @@ router = APIRouter()
 
 class Site:
     def __init__(self, node: Node) -> None:
-        self.node, self.guard = node, Guard(node.settings.console)
+        self.node = node
         # Its own connection, so that no page makes a scanner wait.
         self.db, self.words = (
             Store(node.settings.data_dir, node.db.now),
             node.settings.reports.words(),
         )
+        self.users = Users(self.db)
+        self.guard = Guard(node.settings.console, self.users)
         self.exams = overview.Exams(self.db, self.words)
         self._templates = Environment(
             loader=PackageLoader("edge.console"), autoescape=True, undefined=StrictUndefined
@@ -43,14 +46,19 @@ class Site:
         self._templates.filters["moment"] = overview.moment
 
     def page(self, name: str, status: int = 200, /, **values: object) -> HTMLResponse:
-        serving = self.node.assessor.serving
-        shared = {"words": self.words, "token": self.guard.token, "serving": serving}
+        serving, visitor = self.node.assessor.serving, VISITOR.get()
+        shared = {
+            "words": self.words,
+            "token": visitor.form_token,
+            "visitor": visitor,
+            "serving": serving,
+        }
         return HTMLResponse(
             self._templates.get_template(f"{name}.html").render(shared | values), status
         )
 
 
-def build_app(node: Node) -> FastAPI:
+def base_app(node: Node) -> FastAPI:
     app = FastAPI(openapi_url=None)
     app.state.site = site = Site(node)
     app.middleware("http")(site.guard.__call__)
@@ -71,8 +79,10 @@ async def _site(request: Request) -> Site:
 
 
 async def _form(request: Request) -> dict[str, list[str]]:
-    form, site = parse_qs((await request.body()).decode("latin-1")), await _site(request)
-    if not secrets.compare_digest(form.get("token", [""])[0].encode(), site.guard.token.encode()):
+    form = parse_qs((await request.body()).decode("latin-1"))
+    if not secrets.compare_digest(
+        form.get("token", [""])[0].encode(), VISITOR.get().form_token.encode()
+    ):
         raise HTTPException(403, "The form is not the console's, or is stale: reload the page.")
     return form
 

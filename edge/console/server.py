@@ -6,21 +6,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import uvicorn
+from fastapi import FastAPI
 
-from edge.console import labelling, validation
-from edge.console.pages import build_app
+from edge.console import accounts, labelling, pages, validation
 from edge.service.node import Node
+
+
+def build_app(node: Node) -> FastAPI:
+    app = pages.base_app(node)
+    app.state.failures = accounts.Failures()
+    for module in (accounts, labelling, validation):
+        app.include_router(module.router)
+    return app
 
 
 @contextmanager
 def console(node: Node) -> Iterator[str]:
     """Yields its address."""
     settings = node.settings.console
-    app = build_app(node)
-    app.include_router(labelling.router)
-    app.include_router(validation.router)
     config = uvicorn.Config(
-        app,
+        build_app(node),
         log_config=None,
         access_log=False,  # a search puts a patient's name in the URL
         proxy_headers=False,

@@ -3,6 +3,7 @@
 import socket
 import ssl
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from functools import partial
@@ -19,6 +20,7 @@ from edge.settings import Settings, is_loopback
 from edge.store.database import HOW_TO_RECOVER, Store, StoreError, lock_folder
 from edge.store.exports import export_warning
 from edge.store.overview import undelivered
+from edge.store.users import Users
 from engines.selection import open_engine
 from sonoeye_runtime.bundle import open_bundle
 from sonoeye_runtime.errors import SonoEyeError
@@ -73,8 +75,20 @@ def check_up(settings: Settings) -> Iterator[tuple[Level, str, str]]:
         yield level, subject, text
     if not settings.destinations:
         yield Level.NOTE, "destinations", "none, so results stay on the node: add [[destinations]]"
+    if not is_loopback(console.host) and not _has_user(settings):
+        yield (
+            Level.FAULT,
+            "console",
+            f"it has no user, so it cannot serve {console.host}: run `users add`",
+        )
     if not is_loopback(console.host) and not console.certificate:
-        yield Level.NOTE, "console", "its password travels in clear: set certificate and key"
+        yield Level.NOTE, "console", "passwords travel in clear: set certificate and key"
+
+
+def _has_user(settings: Settings) -> bool:
+    with suppress(SonoEyeError, OSError), closing(Store(settings.data_dir, create=False)) as db:
+        return bool(Users(db).all())
+    return False
 
 
 def _wording(settings: Settings) -> Verdict:

@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from edge.service.logs import start_logging
 from edge.service.node import Node
 from edge.settings import Settings
+from edge.store.users import require_user
 from sonoeye_runtime.bundle import open_bundle
 from sonoeye_runtime.errors import SonoEyeError
 
@@ -32,6 +33,7 @@ def running(settings: Settings) -> Iterator[tuple[Node, str]]:
     with ExitStack() as stack:
         node = Node(settings)
         stack.callback(node.stop)
+        require_user(node.db, settings.console.host)
         with _binding("listener", settings.listener.host, settings.listener.port):
             node.listen()
         from edge.console.server import console  # after the listener, which need not wait for it

@@ -169,6 +169,19 @@ CREATE TABLE clinic_reports (
     PRIMARY KEY (exam_id, source)
 ) STRICT;
 
+CREATE TABLE users (
+    id TEXT PRIMARY KEY,                 -- the name, in one letter case
+    name TEXT NOT NULL,
+    role TEXT NOT NULL,
+    password_hash TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY,                 -- a digest of the browser's key
+    user_id TEXT NOT NULL REFERENCES users ON DELETE CASCADE,
+    active_at REAL NOT NULL
+) STRICT;
+
 CREATE TABLE audit (
     at REAL NOT NULL,
     exam_id TEXT,                        -- outlives the exam, and names no patient

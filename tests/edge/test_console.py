@@ -1,15 +1,12 @@
 import csv
 import re
-import ssl
 
-import httpx
 from playwright.sync_api import expect
 
-from tests.support.scans import DETACHMENT, TUMOR, exam
-from tests.support.tools import certificates, until
+from tests.support.scans import TUMOR, exam
+from tests.support.tools import until
 
 MARKUP = "<img src=x onerror=alert(1)>^\"'&amp;{{7*7}}"
-PASSWORD = "correct horse battery"
 
 expect.set_options(timeout=60_000)
 
@@ -74,27 +71,8 @@ def test_forged_requests_and_foreign_hosts_are_refused(node, pacs):
         http.post(f"{address}/read", data=form, headers={"Origin": "http://a.example"}).status_code
         == 403
     )
-    assert http.post(f"{address}/read", data=form | {"pad": "x" * 20_000}).status_code == 413
+    assert http.post(f"{address}/read", data=form | {"pad": "x" * 70_000}).status_code == 413
     assert http.post(f"{address}/read", data=form).status_code == 303
     assert http.get("/exams/nothing").status_code == 404
     assert [http.get("/", params={"page": n}).text.count("badge") for n in (1, 2)] == [50, 1]
     assert "No exam matches" in http.get("/", params={"q": "%' OR 1=1 --"}).text
-
-
-def test_a_password_and_https_close_the_console(node, tmp_path):
-    (tls,) = certificates(tmp_path / "tls", "console")
-    console = {"password": PASSWORD, "certificate": tls["certificate"], "key": tls["key"]}
-    node.configure(console=console).start().send(exam(right=[DETACHMENT]))
-    trust = ssl.create_default_context(cafile=tls["authority"])
-    with httpx.Client(
-        base_url=node.url.replace("http", "https"), verify=trust, trust_env=False
-    ) as http:
-        assert [http.get(path).status_code for path in ("/healthz", "/", "/metrics")] == [
-            200,
-            401,
-            401,
-        ]
-        assert "Doe Jane" in http.get("/", auth=("reader", PASSWORD)).text
-        guesses = [http.get("/", auth=("reader", str(n))).status_code for n in range(11)]
-        assert guesses == [401] * 10 + [429]
-    assert "ok    console TLS: valid until" in node.command("doctor").stdout

@@ -3,7 +3,12 @@
 const served = new Map([...document.querySelectorAll("[data-live]")].map((e) => [e.id, e.innerHTML]));
 
 async function refresh() {
-  const answer = await fetch(location.pathname + location.search).catch(() => null);
+  const answer = await fetch(location.pathname + location.search, { headers: { "X-Refresh": "1" } }).catch(() => null);
+  // The user is signed out, or the exam is forgotten: nothing of the patient may stay on screen.
+  if (answer?.status === 401 || answer?.status === 404) {
+    document.querySelector("main").replaceChildren();
+    return location.replace(answer.status === 401 ? `/sign-in?next=${location.pathname}` : "/");
+  }
   document.getElementById("offline").hidden = Boolean(answer?.ok);
   if (!answer?.ok) return;
   const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
@@ -14,4 +19,4 @@ async function refresh() {
   }
 }
 
-if (served.size) setInterval(() => document.hidden || refresh(), 3000);
+if (!document.querySelector(".sign-in")) setInterval(() => document.hidden || refresh(), 3000);

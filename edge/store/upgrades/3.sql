@@ -33,6 +33,17 @@ CREATE INDEX open_channels ON channels (route) WHERE clean IS NULL;
 CREATE INDEX channels_by_study ON channels (study_uid) WHERE study_uid != '';
 CREATE TRIGGER a_channel_ends_once BEFORE UPDATE OF clean ON channels WHEN old.clean IS NOT NULL
 BEGIN SELECT raise(ABORT, 'a channel ends once'); END;
+CREATE TABLE users (
+    id TEXT PRIMARY KEY,
+    name TEXT NOT NULL,
+    role TEXT NOT NULL,
+    password_hash TEXT NOT NULL
+) STRICT;
+CREATE TABLE sessions (
+    id TEXT PRIMARY KEY,
+    user_id TEXT NOT NULL REFERENCES users ON DELETE CASCADE,
+    active_at REAL NOT NULL
+) STRICT;
 CREATE TABLE arrivals (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     channel TEXT NOT NULL REFERENCES channels,
