@@ -17,7 +17,7 @@ import cv2
 import numpy as np
 from pydicom import uid
 
-from dicom_node.anonymous import anonymous_views, without_text
+from dicom_node.anonymous import anonymous_views, text_mask
 from dicom_node.header import Header
 from dicom_node.reading import Reader
 from edge.assessment.pipeline import Pipeline
@@ -25,6 +25,7 @@ from edge.intake.files import scored_file
 from engines.selection import open_engine
 from sonoeye_runtime.bundle import open_bundle
 from sonoeye_runtime.categories import CATEGORIES, Eye
+from sonoeye_runtime.colour_overlays import filled
 from sonoeye_runtime.wording import load_wording
 from sonoeye_training.simulator.cohort import IN_EVERY_VIEW
 from sonoeye_training.simulator.overlays import with_arrow, with_flow
@@ -110,6 +111,10 @@ def sides(pipeline, eyes):
         if view.eye is not Eye.UNKNOWN
     }
     print(f"of {len(files)} public scanner files, these get an eye: {named}", flush=True)
+
+
+def without_text(frame):
+    return filled(frame.scan, frame.crop.cut(text_mask(frame)))
 
 
 def export(_, eyes):

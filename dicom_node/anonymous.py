@@ -29,23 +29,31 @@ _COARSE, _FINE = MAX_SIDE // 2, MAX_SIDE * 7 // 8
 _WORD = re.compile(r"[^\W\d]\w|\w[^\W\d]|\d{3}")
 """More than a ruler's number."""
 _LEAST_SCORE = 0.3
+_THOROUGH_EVERY = 10
 
 
 def anonymous_views(path: Path, header: Header, eye: Eye) -> Iterator[tuple[int, Dataset]]:
     """Yields the number of each view of this eye, and one image of all its distinct frames."""
     scans: dict[ViewId, list[Pixels]] = defaultdict(list)
+    lasting: dict[ViewId, Pixels] = {}
     for view, frame in frames_by_view(Reader(path), header):
-        if view.eye(header) is eye and not frame.fault and has_speckle(frame.scan):
-            scans[view].append(without_text(frame))
+        if view.eye(header) is not eye or frame.fault or not has_speckle(frame.scan):
+            continue
+        if len(scans[view]) % _THOROUGH_EVERY == 0:
+            holes = lasting[view] = text_mask(frame)
+        else:  # text stays where it is, so between thorough searches a quick one will do
+            holes = lasting[view] | text_mask(frame, thorough=False)
+        scans[view].append(filled(frame.scan, frame.crop.cut(holes)))
     for view, frames in scans.items():
         yield view.number, anonymous_scan(_stacked(frames), synthetic=header.synthetic)
 
 
-def without_text(frame: Frame) -> Pixels:
-    """The frame's scan, with whatever looks like text filled in from around it."""
+def text_mask(frame: Frame, *, thorough: bool = True) -> Pixels:
+    """Marks on the screen whatever looks like text, on the frame's scan or next to it."""
     part = frame.crop.grown(_CONTEXT).within(Box.of(frame.pixels))
     pixels, holes = part.cut(frame.pixels), np.zeros(frame.pixels.shape[:2], np.uint8)
-    for picture, side in ((pixels, _COARSE), (pixels, _FINE), (_sharp_edges(grey(pixels)), _FINE)):
+    finer = [(pixels, _FINE), (_sharp_edges(grey(pixels)), _FINE)] if thorough else []
+    for picture, side in [(pixels, _COARSE), *finer]:
         for box in find_text(picture, side=side, least_score=_LEAST_SCORE):
             line, (height, length) = read_line(picture, box), sorted((box.width, box.height))
             if _WORD.search(line.text):
@@ -53,7 +61,7 @@ def without_text(frame: Frame) -> Pixels:
             elif height > 0.06 * max(pixels.shape) and length < 3.5 * height:
                 continue  # a lesion: too stout for a line, even in a script that cannot be read
             box.grown(2).moved(part.left, part.top).within(part).cut(holes)[:] = 1
-    return filled(frame.scan, frame.crop.cut(holes))
+    return holes
 
 
 def anonymous_scan(pixels: Pixels, *, synthetic: bool) -> Dataset:

@@ -40,7 +40,10 @@ def opened(conclusion, *forms):
 def following(conclusion, scored):
     cited = {result.form: result.reference for result in conclusion.results}
     later = scored.time + timedelta(hours=1)
-    return replace(scored, replaces=conclusion.revision, predecessors=cited, time=later)
+    number = conclusion.revision.number + 1
+    return replace(
+        scored, revision_number=number, replaces=conclusion.revision, predecessors=cited, time=later
+    )
 
 
 def with_header_of(path, scored):
