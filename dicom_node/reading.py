@@ -80,6 +80,7 @@ class Reader:
     """Why a part of the file was not read."""
     digest: str = ""
     """Of every screen as decoded, and so the same in each lossless syntax. Empty after a gap."""
+    _dataset: Dataset = field(default_factory=Dataset)
 
     def frames(self) -> Iterator[Frame]:
         """Yields each pane of each screen, unless it nearly repeats the last one yielded of it.
@@ -114,6 +115,10 @@ class Reader:
         """Yields the frames that a model may judge or learn from."""
         return (frame for frame in self.frames() if not frame.fault)
 
+    def scale_of(self, pane: Box) -> float | None:
+        """Millimetres to a pixel, if the header states them for this pane of the last screen."""
+        return mm_per_pixel(self._dataset, pane) if self.regions else None
+
     def screen(self, number: int) -> Pixels:
         """Decodes one frame or page, whole."""
         with _as_left_out(), self._opened() as (_, screens):
@@ -128,7 +133,7 @@ class Reader:
         self.gap, self.digest = None, ""
         with self._noting_failure(), self._opened() as (dataset, screens):
             self.synthetic = text(dataset, "SyntheticData") == "YES"
-            self.mm_per_pixel = mm_per_pixel(dataset)
+            self.mm_per_pixel, self._dataset = mm_per_pixel(dataset), dataset
             for screen in screens:
                 self.total_frames, pixels = screen.number, None
                 with self._noting_failure():

@@ -1,5 +1,7 @@
 """Where on the screen the scanner says that the tissue is."""
 
+import math
+
 from pydicom.dataset import Dataset
 
 from dicom_node.attributes import items, number, value
@@ -30,11 +32,20 @@ def tissue_regions(dataset: Dataset, rows: int, columns: int) -> list[Box]:
     return boxes
 
 
-def mm_per_pixel(dataset: Dataset) -> float | None:
+def mm_per_pixel(dataset: Dataset, pane: Box | None = None) -> float | None:
+    """The scale of the pane's own region, or with no pane of the first. Pixels must be square."""
     for region in items(dataset, "SequenceOfUltrasoundRegions"):
-        step = value(region, "PhysicalDeltaX")
-        if number(region, "PhysicalUnitsXDirection") == _CENTIMETRES and isinstance(step, float):
-            return 10 * abs(step)
+        across, down = (value(region, f"PhysicalDelta{axis}") for axis in "XY")
+        units = {number(region, f"PhysicalUnits{axis}Direction") for axis in "XY"}
+        corners = (number(region, f"RegionLocation{corner}") or 0 for corner in _CORNERS)
+        if (
+            units == {_CENTIMETRES}
+            and isinstance(across, float)
+            and isinstance(down, float)
+            and math.isclose(abs(across), abs(down), rel_tol=0.01)
+            and (pane is None or pane.within(Box(*corners)).area > 0.9 * pane.area)
+        ):
+            return 10 * abs(across)
     return None
 
 

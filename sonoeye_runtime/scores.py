@@ -70,6 +70,9 @@ class Scores:
     overrules_header: bool = False
     """The screen shows that the header's eye may not be this view's."""
     place: Place | None = None
+    last_frame: int = 0
+    """The number of its last distinct frame."""
+    mm_per_pixel: float | None = None
 
 
 @dataclass(frozen=True)

@@ -47,6 +47,7 @@ class _View:
     """Of its first frame, or of the first that held anything."""
     neighbours: tuple[Box, ...] = ()
     is_empty: bool = True
+    last_frame: int = 0
     speckled: bool = False
     fault: Reason | None = None
     """Of its first frame that held nothing."""
@@ -99,6 +100,7 @@ class _File:
 
     def _admit(self, frame: Frame, view: _View) -> bool:
         """Notes the frame in its view, and says whether the model is to judge it."""
+        view.last_frame = frame.number
         if frame.fault:
             view.fault = view.fault or frame.fault
             return False
@@ -128,6 +130,8 @@ class _File:
                     judged=view.key_frames.judged if frames else 0,
                     overrules_header=view_id.side.overrules_header,
                     place=view.place,
+                    last_frame=view.last_frame,
+                    mm_per_pixel=self._reader.scale_of(view.place.crop),
                 )
             )
         nothing = Scores(left_out=gap.reason if gap else Reason.OTHER_OBJECT, detail=_detail(gap))

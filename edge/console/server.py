@@ -8,14 +8,14 @@ from contextlib import contextmanager
 import uvicorn
 from fastapi import FastAPI
 
-from edge.console import accounts, labelling, pages, validation
+from edge.console import accounts, labelling, pages, validation, viewer
 from edge.service.node import Node
 
 
 def build_app(node: Node) -> FastAPI:
     app = pages.base_app(node)
     app.state.failures = accounts.Failures()
-    for module in (accounts, labelling, validation):
+    for module in (accounts, labelling, validation, viewer):
         app.include_router(module.router)
     return app
 

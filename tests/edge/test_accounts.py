@@ -17,7 +17,7 @@ TOKEN = "a token for the scraper"
 
 def routes(app, method, bench):
     """Every address of the console, with an exam's own values in it."""
-    values = {"id": bench.exam_id(), "image": 1, "eye": "right", "action": "{action}", "pane": 1}
+    values = {"id": bench.exam_id(), "image": 1, "eye": "right", "action": "{action}", "number": 1}
     actions = "resend", "reassess", "release", "read"
     return {
         path.format_map(values).format(action=action)

@@ -92,6 +92,11 @@ def test_a_pdf_of_text_is_passed_over_and_a_damaged_one_is_a_gap(graded, visit):
     clear = visit.image(visit.clear())
     assert graded(clear, visit.document(pdf_of())) == {"right": 1}
     assert graded(clear, visit.document(pdf_of(visit.showing())[:3000])) == {"right": None}
+    undecodable = pdf_of(visit.showing()).replace(
+        b"/FlateDecode ] /Height", b"/JPXDecode   ] /Height"
+    )
+    assert b"JPXDecode" in undecodable
+    assert graded(clear, visit.document(undecodable)) == {"right": None}
 
 
 def test_analyze_reads_a_pdf_and_says_what_a_real_scan_needs(visit, tmp_path):
