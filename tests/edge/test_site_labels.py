@@ -48,6 +48,17 @@ def test_an_export_takes_a_clinicians_label_or_else_the_reports(bench, tmp_path)
     assert not any(b"Doe" in file.read_bytes() for file in (tmp_path / "out").iterdir())
 
 
+def test_a_clinics_first_labels_need_no_model_that_can_judge_its_scans(bench, tmp_path):
+    reported(bench, "P1", "OD: melanoma. OS: normal.", SyntheticData="NO")
+    assert bench.stored("P1").row.latest.assessment.status == "not_assessed"
+    assert exported(bench, tmp_path / "out") == {
+        ("P1", "right"): (TUMOR, "report"),
+        ("P1", "left"): ("normal", "report"),
+    }
+    figures = validation(bench.db, bench.settings)["models"]["serving"]["per_eye"]
+    assert (figures["without_a_tier"]["value"], figures["kappa"]["n"]) == (1, 0)
+
+
 def test_a_label_that_was_never_exported_is_announced_before_it_is_deleted(bench, tmp_path):
     reported(bench, "P1", "OD: melanoma")
     bench.reports_after(*exam("UNLABELLED"))
