@@ -8,7 +8,15 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Any, Self, get_args
 
-from pydantic import BaseModel, Field, FilePath, SecretStr, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    Field,
+    FilePath,
+    HttpUrl,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import (
     BaseSettings,
     PydanticBaseSettingsSource,
@@ -25,7 +33,10 @@ from sonoeye_runtime.pictures.fonts import can_draw
 from sonoeye_runtime.wording import Language, Wording, load_wording
 
 PREFIX = "SONOEYE_"
-_PATHS = {"data_dir", "path", "candidate", "wording", "phrases", "certificate", "key", "authority"}
+_PATHS = {
+    *("data_dir", "path", "candidate", "wording", "phrases"),
+    *("certificate", "key", "authority", "token_file"),
+}
 
 
 def is_loopback(host: str) -> bool:
@@ -48,6 +59,22 @@ class Listening(Section):
     ae_title: AeTitle = "SONOEYE"
     quiet_seconds: float = Field(20, ge=0, le=86400)
     tls: Tls | None = None
+
+    @model_validator(mode="after")
+    def _knows_its_peers(self) -> Self:
+        if self.tls and not (self.tls.certificate and self.tls.authority):
+            raise ValueError("the listener's tls needs certificate, key and authority")
+        return self
+
+
+class Alerts(Section):
+    to: tuple[SecretStr, ...] = Field(min_length=1)
+    """Apprise addresses, which may hold passwords."""
+    escalate_to: tuple[SecretStr, ...] = ()
+    console_url: HttpUrl
+    """The console as a clinician's browser reaches it."""
+    repeat_minutes: float = Field(15, gt=0)
+    escalate_after_minutes: float = Field(30, ge=0)
 
 
 class Reports(Section):
@@ -107,6 +134,7 @@ class Settings(BaseSettings):
     destinations: list[Destination] = []
     archives: list[Source] = []
     reports: Reports = Reports()
+    alerts: Alerts | None = None
     storage: Storage = Storage()
     console: Console = Console()
 
@@ -132,7 +160,8 @@ class Settings(BaseSettings):
 
     @property
     def forms(self) -> set[Form]:
-        return {form for peer in self.destinations for form in peer.forms} or set(DEFAULT_FORMS)
+        taken = {form for peer in self.destinations for form in peer.takes}
+        return {form for form in Form if form in taken} or set(DEFAULT_FORMS)
 
 
 def load_settings(path: Path | None) -> Settings:

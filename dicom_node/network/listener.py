@@ -5,6 +5,7 @@ import math
 import socket
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -31,6 +32,7 @@ REQUEST_SECONDS = 10
 """From connecting to asking for an association, the TLS handshake included."""
 IDLE_SECONDS = 3600
 _CLOSING_SECONDS = 1
+_REFUSALS_KEPT = 200
 CROWDED_IDLE_SECONDS = 10
 """At the limit of associations, one that has sent nothing for this long makes room."""
 
@@ -48,6 +50,13 @@ class Rejection(Enum):
     UNKNOWN_CALLING_TITLE = 1, 1, 3
     UNKNOWN_CALLED_TITLE = 1, 1, 7
     TOO_MANY_ASSOCIATIONS = 2, 3, 2
+
+
+@dataclass(frozen=True)
+class TurnedAway:
+    caller: str
+    reason: str
+    at: float
 
 
 @dataclass
@@ -69,12 +78,15 @@ class Listener:
         tls: Tls | None = None,
         archives: Sequence[Destination] = (),
         committed: Callable[[Commitment], None] = lambda _: None,
+        clock: Callable[[], float] = time.time,
     ) -> None:
+        self._clock = clock
         self._receiver, self._senders = receiver, senders
         self._archives, self._committed = archives, committed
         self._tls = tls.context(server=True) if tls else None
         self._connections: dict[Association, _Connection] = {}
         self._lock = threading.Lock()
+        self.turned_away: deque[TurnedAway] = deque(maxlen=_REFUSALS_KEPT)
         self._ae = ae = AE(ae_title)
         ae.add_supported_context(VERIFICATION)
         ae.maximum_pdu_size = LONGEST_PDU
@@ -131,7 +143,7 @@ class Listener:
         peer = harden(association, REQUEST_SECONDS)
         known = any(s.is_at(address) for s in self._senders) or self._archives_at(address)
         if self._senders and not known:
-            log.warning("refused a connection from %s, which is no sender's address", address)
+            self._turn_away(address, "it is no sender's address")
             _hang_up(peer)
             return
         self._make_room(associated=False)
@@ -144,8 +156,12 @@ class Listener:
         try:
             getattr(peer, "do_handshake", lambda: None)()
         except OSError as error:
-            log.warning("refused a connection from %s: TLS failed: %s", address, error)
+            self._turn_away(address, f"TLS failed: {error}")
             _hang_up(peer)
+
+    def _turn_away(self, caller: str, reason: str) -> None:
+        log.warning("refused %s: %s", caller, reason)
+        self.turned_away.append(TurnedAway(caller, reason, self._clock()))
 
     def _make_room(self, *, associated: bool) -> bool:
         """Among associations, or among connections that have not yet asked for one."""
@@ -183,7 +199,8 @@ class Listener:
         elif not self._make_room(associated=True):
             rejection = Rejection.TOO_MANY_ASSOCIATIONS
         if rejection:
-            log.warning("refused %r at %s, calling %r: %s", title, address, called, rejection.name)
+            reason = rejection.name.replace("_", " ").lower()
+            self._turn_away(f"{title!r} at {address}", f"{reason} (it called {called!r})")
             association.acse.send_reject(*rejection.value)
             association.kill()
             return

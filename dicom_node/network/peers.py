@@ -2,8 +2,9 @@
 
 import re
 import ssl
+from enum import StrEnum
 from ipaddress import ip_address
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -46,16 +47,26 @@ CharacterSet = Annotated[str, AfterValidator(_known_character_set)]
 
 
 class Tls(Section):
-    certificate: FilePath
-    key: FilePath
-    authority: FilePath
-    """Signs the certificates of the peers."""
+    certificate: FilePath | None = None
+    key: FilePath | None = None
+    authority: FilePath | None = None
+    """Signs the certificates of the peers. Without it, the system's authorities are trusted."""
+
+    @model_validator(mode="after")
+    def _has_both_halves(self) -> Self:
+        if bool(self.certificate) != bool(self.key):
+            raise ValueError("give both certificate and key, or neither")
+        return self
 
     def context(self, *, server: bool) -> ssl.SSLContext:
         purpose = ssl.Purpose.CLIENT_AUTH if server else ssl.Purpose.SERVER_AUTH
         context = ssl.create_default_context(purpose, cafile=self.authority)
         context.verify_mode = ssl.CERT_REQUIRED
-        context.load_cert_chain(self.certificate, self.key)
+        # Python 3.13 changes both flags, and would refuse an authority from `openssl req -x509`.
+        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        if self.certificate:
+            context.load_cert_chain(self.certificate, self.key)
         return context
 
 
@@ -87,20 +98,40 @@ class Source(Peer):
     host: str = Field(min_length=1)
 
 
+class Message(StrEnum):
+    """The forms of a result that are not DICOM."""
+
+    HL7 = "hl7"
+
+
 class Destination(Peer):
+    protocol: Literal["dicom", "hl7"] = "dicom"
     url: HttpUrl | None = None
     """A DICOMweb root, in place of host and port."""
     authorization: SecretStr | None = None
     """The value of that HTTP header."""
+    token_file: FilePath | None = None
+    """Holds a bearer token, which something else renews."""
     forms: tuple[Form, ...] = Field(DEFAULT_FORMS, min_length=1)
     commitment: bool = False
 
+    @property
+    def takes(self) -> tuple[Form | Message, ...]:
+        return (Message.HL7,) if self.protocol == "hl7" else self.forms
+
     @model_validator(mode="after")
-    def _has_one_address(self) -> Self:
+    def _is_consistent(self) -> Self:
+        if self.protocol == "hl7":
+            if not self.host or "port" not in self.model_fields_set:
+                raise ValueError("an HL7 destination needs host and port")
+            if stray := self.model_fields_set & {"url", "forms", "commitment", "ae_title"}:
+                raise ValueError(f"an HL7 destination takes no {stray.pop()}")
         if bool(self.host) == bool(self.url):
             raise ValueError("give a destination either host (C-STORE) or url (STOW-RS)")
         if self.url and self.commitment:
             raise ValueError("storage commitment needs a C-STORE destination")
         if self.url and self.tls and self.url.scheme != "https":
             raise ValueError("a destination with tls needs an https url")
+        if self.token_file and (self.authorization or not self.url):
+            raise ValueError("token_file needs a url, and takes the place of authorization")
         return self

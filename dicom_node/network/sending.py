@@ -110,6 +110,12 @@ def echo(destination: Peer, calling: str) -> None:
             raise UnreachableError("it does not answer C-ECHO")
 
 
+def refused_classes(destination: Peer, calling: str, classes: Iterable[UID]) -> list[UID]:
+    """Asks for these classes, and sends nothing."""
+    with associated(destination, calling, contexts_for(classes)) as association:
+        return [c.abstract_syntax for c in association.rejected_contexts if c.abstract_syntax]
+
+
 def send(
     destination: Destination,
     calling: str,

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 
 import httpx
 
-from dicom_node.network.peers import Destination
+from dicom_node.network.peers import Destination, Tls
 from dicom_node.network.sending import (
     Answer,
     OutgoingInstance,
@@ -16,6 +16,8 @@ from dicom_node.network.sending import (
 )
 
 _FAILED, _REASON = "00081198", "00081197"
+_ALREADY_STORED = (0x0111, 0xB00E)
+"""The standard's reason, and the one that Azure gives."""
 _IN_MID_REQUEST = (
     *(httpx.ReadError, httpx.ReadTimeout, httpx.WriteError, httpx.WriteTimeout),
     httpx.RemoteProtocolError,
@@ -29,16 +31,21 @@ def _client(destination: Destination) -> Iterator[httpx.Client]:
     if destination.authorization:
         headers["Authorization"] = destination.authorization.get_secret_value()
     try:
+        if destination.token_file:  # read each time, since it may have been renewed
+            words = destination.token_file.read_text("utf-8-sig").split()
+            if not words or not words[-1].isascii():
+                raise UnreachableError(f"{destination.token_file} holds no token")
+            headers["Authorization"] = f"Bearer {words[-1]}"
         # No proxy from the environment, and no redirects: results go to this peer alone.
         with httpx.Client(
             base_url=str(destination.url),
             headers=headers,
             timeout=destination.timeout_seconds,
-            verify=destination.tls.context(server=False) if destination.tls else True,
+            verify=(destination.tls or Tls()).context(server=False),
             trust_env=False,
         ) as client:
             yield client
-    except (httpx.HTTPError, OSError) as error:
+    except (httpx.HTTPError, OSError, UnicodeError) as error:
         raise UnreachableError(f"{type(error).__name__}: {error}") from error
 
 
@@ -70,12 +77,14 @@ def stow(
                 # It may be this one object that the server cannot take: let the others go first.
                 yield Answer(StoreOutcome.TRY_AGAIN, type(error).__name__)
                 return
+            if response.status_code in (401, 403):  # about the node, and not about the object
+                raise UnreachableError(f"HTTP {response.status_code}")
             yield _answer(response)
 
 
 def _answer(response: httpx.Response) -> Answer:
     with suppress(ValueError, LookupError, TypeError):
-        return answer_to(response.json()[_FAILED]["Value"][0][_REASON]["Value"][0])
+        return _failure(int(response.json()[_FAILED]["Value"][0][_REASON]["Value"][0]))
     status, kind = response.status_code, response.headers.get("Content-Type", "")
     # A login page also comes with 200.
     if status in (200, 202) and "html" not in kind:
@@ -84,3 +93,12 @@ def _answer(response: httpx.Response) -> Answer:
         StoreOutcome.REFUSED if status in _ABOUT_THE_OBJECT else StoreOutcome.TRY_AGAIN,
         f"HTTP {status}",
     )
+
+
+def _failure(reason: int) -> Answer:
+    """An object that is listed as failed is not stored, even for a reason that is a warning."""
+    if reason in _ALREADY_STORED:
+        return Answer(StoreOutcome.STORED)
+    if (answer := answer_to(reason)).outcome is StoreOutcome.STORED:
+        return Answer(StoreOutcome.TRY_AGAIN, f"failure reason 0x{reason:04X}")
+    return answer

@@ -155,16 +155,19 @@ class Assessor:
             if (due := ready_at(*timing, revision.assessment)) > db.now():
                 return due
         with self._metrics.stage("conclude").time():
+            message = None
             if snapshot.silent:
                 conclusion = Conclusion(revision, ())
             else:
                 conclusion = self.worker.conclude(exam, settings.forms)
-        if concluding.save(conclusion, settings.destinations, failure):
+            if conclusion.results and any(peer.protocol == "hl7" for peer in settings.destinations):
+                message = self.worker.hl7_message(exam)
+        if concluding.save(conclusion, settings, failure, message):
             self._posted()
             self._metrics.stage("quiet to result").observe(max(0, db.now() - due))
             result, count = conclusion.revision.assessment, len(conclusion.results)
-            message = "%s, Eye-RADS %s, %d results"
-            log.info(message, result.status, result.tier or "none", count, extra={"exam": row.id})
+            line = "%s, Eye-RADS %s, %d results"
+            log.info(line, result.status, result.tier or "none", count, extra={"exam": row.id})
         return None
 
     def _count_failure(self, queue: Queue, exam: str, error: Exception) -> int:

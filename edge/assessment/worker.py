@@ -81,6 +81,9 @@ class Worker:
     def conclude(self, exam: Exam, forms: Collection[Form]) -> Conclusion:
         return self._run(partial(_conclude, exam, forms))
 
+    def hl7_message(self, exam: Exam) -> str:
+        return self._run(partial(_hl7_message, exam))
+
     def preview(self, path: Path, frame: ScoredFrame | Place | None, finding: str | None) -> bytes:
         return self._run(partial(_preview, path, frame, finding))
 
@@ -133,6 +136,13 @@ def _assess(exam: Exam, at: _Workplace) -> Revision:
 
 def _conclude(exam: Exam, forms: Collection[Form], at: _Workplace) -> Conclusion:
     return at.pipeline.conclude(exam, forms)
+
+
+def _hl7_message(exam: Exam, at: _Workplace) -> str:
+    from edge.delivery.oru import oru_message  # its codes need highdicom
+
+    assert exam.key
+    return oru_message(at.pipeline.report(exam), exam.key, exam.details)
 
 
 def _preview(

@@ -21,6 +21,7 @@ def init(
         raise WrongCallError(f"{file} exists, and is left as it is")
     text = (files("edge") / "data/settings.toml").read_text("utf-8")
     file.parent.mkdir(parents=True, exist_ok=True)
+    file.touch(mode=0o600)  # it may come to hold passwords
     file.write_text(
         text.replace('"sonoeye-data"', json.dumps(data_dir, ensure_ascii=False)), "utf-8"
     )

@@ -25,7 +25,9 @@ def _exams(config: Path | None) -> "Exams":
     from edge.store.overview import Exams
 
     settings = settings_from(config)
-    return Exams(Store(settings.data_dir, create=False), settings.reports.words())
+    return Exams(
+        Store(settings.data_dir, create=False), settings.reports.words(), settings.destinations
+    )
 
 
 def _actions(config: Path | None) -> "Actions":
@@ -73,7 +75,7 @@ def show_exam(exam_id: ExamId, as_json: Json = False, config: Config = None) -> 
         return
     show(f"{exam.name} ({exam.row.patient_id}), study {exam.row.study_uid}: {exam.progress}")
     result = [exam.report.stamp, *as_lines(exam.report)] if exam.report else []
-    show(*filter(None, (exam.failure, exam.row.hold and f"Held: {exam.row.hold}.", *result)), "")
+    show(*filter(None, (exam.failure, exam.hold and f"Held: {exam.hold}.", *result)), "")
     line = "Revision {revision} to {destination}: {objects} {state} {reason}"
     show(*(line.format(**vars(delivery)) for delivery in exam.deliveries), "")
     show(*(f"{moment(e.at)}  {e.actor}: {e.action} {e.detail}" for e in trail))
@@ -90,6 +92,16 @@ def resend(
     if not any(destination in (None, peer.name) for peer in peers):
         raise WrongCallError("the settings have no such destination")
     show(f"Queued {_actions(config).resend(exam_id, peers, destination or '')} objects")
+
+
+@app.command()
+def discard(
+    exam_id: ExamId,
+    destination: Annotated[str, typer.Option(help="Only those for this one.")] = "",
+    config: Config = None,
+) -> None:
+    """Give up on an exam's undelivered results."""
+    show(f"Discarded {_actions(config).discard(exam_id, destination)} objects")
 
 
 @app.command()

@@ -40,7 +40,8 @@ def pull(
     settings = settings_from(config)
     query = Query(patient, accession, since and since.date(), until and until.date())
     wanted = Filter(description or (), body_part or (), station or ())
-    peers = [p for p in (*settings.archives, *settings.destinations) if source in (None, p.name)]
+    pacs = (peer for peer in settings.destinations if peer.protocol == "dicom")
+    peers = [peer for peer in (*settings.archives, *pacs) if source in (None, peer.name)]
     if (query, wanted) == (Query(), Filter()):
         raise WrongCallError("give --patient, --accession, --since, --until or a filter")
     if since and until and since > until:

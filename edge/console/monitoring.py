@@ -7,7 +7,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from edge.service.node import Node
-from edge.store import overview
+from edge.store import figures
 from edge.store.lifecycle import State
 
 
@@ -26,28 +26,28 @@ class Gauges(Collector):
         yield _gauge("disk_free_bytes", "Free space", "folder", free)
 
         states, tiers = Counter[str](dict.fromkeys((*State, "held"), 0)), Counter[str]()
-        for group in overview.exam_counts(db):
+        for group in figures.exam_counts(db):
             states["held" if group.held else group.state] += group.count
             if group.state == State.REPORTED:
                 tiers[str(group.tier or "none")] += group.count
         yield _gauge("exams", "Stored exams; `collecting` is the assessor's queue", "state", states)
         yield _gauge("reported_exams", "Reported exams by Eye-RADS", "tier", tiers)
 
-        owed = overview.undelivered(db)
+        owed = figures.undelivered(db)
         idle = dict.fromkeys((peer.name for peer in node.settings.destinations), 0)
         for column, meaning in _OF_A_DESTINATION.items():
             values = idle | {name: getattr(row, column) for name, row in owed.items()}
             yield _gauge(f"outbox_{column}", meaning, "destination", values)
-        senders = overview.senders_today(db)
+        senders = figures.senders_today(db)
         for column, meaning in _OF_A_SENDER.items():
             values = {name: getattr(day, column) for name, day in senders.items()}
             yield _gauge(f"sender_{column}", meaning, "sender", values)
 
 
 _OF_A_DESTINATION = {
-    "waiting": "Results on their way",
-    "parked": "Results that were refused",
-    "oldest_seconds": "Age of the oldest undelivered result",
+    "waiting": "Exams whose results are on their way",
+    "parked": "Exams with a result that was refused",
+    "oldest_seconds": "Age of the oldest result on its way",
 }
 _OF_A_SENDER = {
     "images": "Images in the last 24 hours",

@@ -12,19 +12,20 @@ from fastapi.staticfiles import StaticFiles
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from edge.console.guard import VISITOR, Guard
+from edge.console.guard import REFRESH, VISITOR, Guard
 from edge.console.monitoring import Gauges
 from edge.console.thumbnails import best_frame, has_picture, thumbnails
 from edge.service.node import Node
-from edge.store import overview
+from edge.store import figures, overview
 from edge.store.actions import Actions
 from edge.store.database import Store
+from edge.store.groups import Group, Kind
 from edge.store.users import Users
 from sonoeye_runtime.categories import FINDINGS, Eye
 from sonoeye_runtime.errors import SonoEyeError, WrongCallError
 from sonoeye_runtime.left_out import LeftOutError
 
-_PAGE = 50
+_PAGE, _DAY = 50, 86400
 
 router = APIRouter()
 
@@ -39,7 +40,7 @@ class Site:
         )
         self.users = Users(self.db)
         self.guard = Guard(node.settings.console, self.users)
-        self.exams = overview.Exams(self.db, self.words)
+        self.exams = overview.Exams(self.db, self.words, node.settings.destinations)
         self._templates = Environment(
             loader=PackageLoader("edge.console"), autoescape=True, undefined=StrictUndefined
         )
@@ -96,13 +97,20 @@ def worklist(
     site: Here,
     q: Annotated[str, Query(max_length=200)] = "",
     page: Annotated[int, Query(ge=1, le=10**6)] = 1,
+    show: Kind | None = None,
+    of: Annotated[str, Query(max_length=200)] = "",
 ) -> Response:
-    exams = site.exams.page(q, (page - 1) * _PAGE, _PAGE + 1)
-    return site.page("worklist", exams=exams[:_PAGE], q=q, page=page, more=len(exams) > _PAGE)
+    exams = site.exams.page(q, (page - 1) * _PAGE, _PAGE + 1, Group(show, of) if show else None)
+    asked = {name: value for name, value in {"q": q, "show": show, "of": of}.items() if value}
+    return site.page(
+        "worklist", exams=exams[:_PAGE], asked=asked, page=page, more=len(exams) > _PAGE
+    )
 
 
 @router.get("/exams/{id}")
-def exam_page(site: Here, id: str) -> Response:
+def exam_page(site: Here, request: Request, id: str) -> Response:
+    if VISITOR.get().may_read and REFRESH not in request.headers:
+        Actions(site.db, request.state.actor).note_opened(id)
     exam, assessed = site.exams.one(id), overview.exam_as_assessed(site.db, id)
     return site.page(
         "exam",
@@ -153,6 +161,8 @@ def act(site: Here, request: Request, _: Form, id: str, action: str) -> Response
     match action:
         case "resend":
             actions.resend(id, site.node.settings.destinations)
+        case "discard":
+            actions.discard(id)
         case "reassess":
             actions.reassess(id)
         case "release":
@@ -167,18 +177,25 @@ def act(site: Here, request: Request, _: Form, id: str, action: str) -> Response
 
 @router.get("/status")
 def status(site: Here) -> Response:
-    db = site.db
+    db, node = site.db, site.node
+    recent = (refusal for refusal in node.turned_away if refusal.at > db.now() - _DAY)
     return site.page(
         "status",
-        health=site.node.health(),
-        settings=site.node.settings,
-        trial=site.node.trial,
+        node=node,
+        health=node.health(),
         disk=shutil.disk_usage(db.folder),
-        counts=overview.exam_counts(db),
-        senders=overview.senders_today(db),
-        owed=overview.undelivered(db),
-        agreement=overview.agreement(db),
+        count=lambda show, of="": figures.count(db, Group(Kind(show), of)),
+        senders=figures.senders_today(db),
+        turned_away={refusal.caller: refusal for refusal in recent},
+        owed=figures.undelivered(db),
+        agreement=figures.agreement(db),
     )
+
+
+@router.post("/status/retry")
+def retry(site: Here, request: Request, _: Form) -> Response:
+    site.node.retry_deliveries(request.state.actor)
+    return RedirectResponse("/status", 303)
 
 
 @router.get("/healthz")

@@ -11,15 +11,20 @@ from itertools import chain
 from pathlib import Path
 
 from cryptography import x509
+from pydicom import uid
 
 from dicom_node.network.peers import Destination, Peer, Tls
-from dicom_node.network.sending import echo
+from dicom_node.network.sending import echo, refused_classes
+from dicom_node.network.services import COMMITMENT, FIND
 from dicom_node.network.stow import ping
+from dicom_node.results.forms import Form
+from edge.delivery.alerter import check_addresses
+from edge.delivery.mllp import connect
 from edge.intake.receiver import Intake
-from edge.settings import Settings, is_loopback
+from edge.settings import Alerts, Settings, is_loopback
 from edge.store.database import HOW_TO_RECOVER, Store, StoreError, lock_folder
 from edge.store.exports import export_warning
-from edge.store.overview import undelivered
+from edge.store.figures import undelivered
 from edge.store.users import Users
 from engines.selection import open_engine
 from sonoeye_runtime.bundle import open_bundle
@@ -27,6 +32,13 @@ from sonoeye_runtime.errors import SonoEyeError
 from sonoeye_runtime.verdict import Fitness, verdict
 
 _SOON = timedelta(days=30)
+_CLASSES = {
+    Form.SUMMARY: uid.SecondaryCaptureImageStorage,
+    Form.HEATMAPS: uid.SecondaryCaptureImageStorage,
+    Form.SR: uid.ComprehensiveSRStorage,
+    Form.IHE_SR: uid.Comprehensive3DSRStorage,
+    Form.PDF: uid.EncapsulatedPDFStorage,
+}
 
 
 class Level(StrEnum):
@@ -51,6 +63,8 @@ def check_up(settings: Settings) -> Iterator[tuple[Level, str, str]]:
         checks.append(("phrases", partial(_phrases, settings), "correct [reports] phrases"))
     if candidate := settings.model.candidate:
         checks.append(("candidate", partial(_candidate, candidate), "correct [model] candidate"))
+    if alerts := settings.alerts:
+        checks.append(("alerts", partial(_alerts, alerts), "correct [alerts]"))
     renew = "give a current PEM certificate, its own key, and the authority's certificate"
     peers: dict[str, Sequence[Peer]] = {
         "destination": settings.destinations,
@@ -112,7 +126,7 @@ def _data_folder(settings: Settings) -> Verdict:
     if db.objects.fault:
         return Level.FAULT, f"{db.objects.fault}: put it back, or restore a backup"
     if gone := undelivered(db).keys() - {peer.name for peer in settings.destinations}:
-        advice = "put it back, or `exams resend` those exams"
+        advice = "put it back, or `exams resend` or `exams discard` those exams"
         return Level.FAULT, f"results wait for {gone.pop()}, which is not in the settings: {advice}"
     if warning := export_warning(db, settings.storage.keep_days):
         return Level.NOTE, warning
@@ -156,6 +170,8 @@ def _engine(settings: Settings) -> Verdict:
 
 def _tls(tls: Tls) -> Verdict:
     tls.context(server=True)
+    if not (tls.certificate and tls.key):
+        return Level.OK, "checks the peer, and shows no certificate"
     return _certificate(tls.certificate, tls.key)
 
 
@@ -167,9 +183,25 @@ def _certificate(certificate: Path, key: Path) -> Verdict:
     return Level.NOTE if left < _SOON else Level.OK, f"valid until {until:%Y-%m-%d}"
 
 
+def _alerts(alerts: Alerts) -> Verdict:
+    check_addresses(alerts)
+    return Level.OK, "the addresses are well formed; nothing was sent to them"
+
+
 def _answers(peer: Peer, calling: str) -> Verdict:
-    if isinstance(peer, Destination) and peer.url:
+    if not isinstance(peer, Destination):
+        needed = [FIND]
+    elif peer.protocol == "hl7":
+        connect(peer)
+        return Level.OK, "takes connections"
+    elif peer.url:
         ping(peer)
+        return Level.OK, "answers"
     else:
-        echo(peer, calling)
-    return Level.OK, "answers"
+        needed = list(dict.fromkeys(_CLASSES[form] for form in peer.forms))
+        needed += [COMMITMENT] * peer.commitment
+    echo(peer, calling)
+    if refused := refused_classes(peer, calling, needed):
+        names = ", ".join(sop_class.name for sop_class in refused)
+        return Level.FAULT, f"it refuses {names}: enable that there, or change its settings here"
+    return Level.OK, "answers, and accepts all that the settings need"

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from edge.delivery.alerter import check_addresses
 from edge.service.logs import start_logging
 from edge.service.node import Node
 from edge.settings import Settings
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 def running(settings: Settings) -> Iterator[tuple[Node, str]]:
     """The node, and the address of its console."""
     settings.reports.words()
+    if settings.alerts:
+        check_addresses(settings.alerts)
     open_bundle(settings.model.path)
     if settings.model.candidate:
         open_bundle(settings.model.candidate)
@@ -79,7 +82,9 @@ def run_service(settings: Settings, reload: Callable[[], Settings]) -> None:
 def _change_model(node: Node, reload: Callable[[], Settings]) -> None:
     try:
         node.change_model(reload())
+        node.reload_fault = ""
     except SonoEyeError as error:
+        node.reload_fault = str(error)
         log.error("the old bundle goes on serving: %s", error)
 
 

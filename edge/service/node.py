@@ -11,10 +11,11 @@ from datetime import UTC, datetime
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from dicom_node.network.commitment import Commitment
-from dicom_node.network.listener import Listener
+from dicom_node.network.listener import Listener, TurnedAway
 from edge.assessment.assessor import Assessor
 from edge.assessment.trial import Trial
 from edge.assessment.worker import Serving
+from edge.delivery.alerter import Alerter
 from edge.delivery.outbox import Outbox
 from edge.intake.facts import Route
 from edge.intake.pulling import recover_pulls
@@ -42,6 +43,8 @@ class Check:
 class Node:
     def __init__(self, settings: Settings, clock: Clock = time.time) -> None:
         self.settings, self.port = settings, 0
+        self.reload_fault = ""
+        """Why the bundle of the last reload did not take over."""
         self.db = db = Store(settings.data_dir, clock)
         db.claim()
         self.metrics, self._stopping = Metrics(), threading.Event()
@@ -54,14 +57,21 @@ class Node:
             db, settings, self._assessing.wake, self.metrics.stage("store").observe
         )
         title, peers = settings.listener.ae_title, settings.destinations
-        self._outboxes = [Outbox(db, peer, title, self.metrics) for peer in peers]
+        self.outboxes = {peer.name: Outbox(db, peer, title, self.metrics) for peer in peers}
+        self.alerter = Alerter(db, settings.alerts)
         self._delivering = [
-            Runner(f"outbox {peer.name}", outbox.step, self._timers, clock)
-            for peer, outbox in zip(peers, self._outboxes, strict=True)
+            Runner("alerts", self.alerter.step, self._timers, clock),
+            *(Runner(f"outbox {n}", o.step, self._timers, clock) for n, o in self.outboxes.items()),
         ]
         archives = [peer for peer in peers if peer.commitment]
         self._listener = Listener(
-            self.intake, title, settings.senders, settings.listener.tls, archives, self._committed
+            self.intake,
+            title,
+            settings.senders,
+            settings.listener.tls,
+            archives,
+            self._committed,
+            clock,
         )
 
     def listen(self) -> None:
@@ -116,6 +126,18 @@ class Node:
             "disk": Check(room, "above the floor" if room else "below the floor: refusing images"),
         }
 
+    @property
+    def turned_away(self) -> list[TurnedAway]:
+        return list(self._listener.turned_away)
+
+    def retry_deliveries(self, actor: str) -> None:
+        """Tries everything that is owed at once, also what was refused."""
+        with self.db.transaction():
+            for outbox in self.outboxes.values():
+                outbox.retry_now(parked_too=True)
+            self.db.audit(None, actor, "retry")
+        self._wake_outboxes()
+
     def wake(self) -> None:
         self._assessing.wake()
         self._wake_outboxes()
@@ -125,7 +147,7 @@ class Node:
             runner.wake()
 
     def _committed(self, commitment: Commitment) -> None:
-        for outbox in self._outboxes:
+        for outbox in self.outboxes.values():
             outbox.committed(commitment)
 
     def _tick(self) -> None:
@@ -167,7 +189,9 @@ class Node:
         )
         with suppress(sqlite3.OperationalError):  # on a full disk, only the sweep can help
             shorten_waits(self.db)
-            for outbox in self._outboxes:
+            self.alerter.shorten_waits()
+            for outbox in self.outboxes.values():
+                outbox.drop_unwanted()
                 outbox.retry_now()
 
     def _announce(self, serving: Serving) -> None:

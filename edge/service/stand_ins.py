@@ -18,7 +18,7 @@ from dicom_node.network.sending import OutgoingInstance, StoreOutcome, send
 from dicom_node.results.forms import DEFAULT_FORMS, Form, Reference
 from edge.service.node import Node
 from edge.settings import Console, Listening, Settings, Storage
-from edge.store.overview import backlog
+from edge.store.figures import backlog
 from sonoeye_runtime.errors import SonoEyeError
 
 _HOST, _PATIENCE = "127.0.0.1", 120

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dicom_node.network.peers import Destination
 from edge.intake.facts import ActKind
+from edge.store.alerts import acknowledge, is_alerting
 from edge.store.database import Store
 from edge.store.deliveries import RESENT, UNDELIVERED, is_current
 from edge.store.exams import advance, exam_row
@@ -37,14 +38,17 @@ class Actions:
                 for revision in last
                 for result in results_of(db, revision)
                 for peer in destinations
-                if only in ("", peer.name) and result.content and result.form in peer.forms
+                if only in ("", peer.name) and result.form in peer.takes
+                if result.content or result.message
             ]
             if not wanted:
-                raise SonoEyeError("it has no stored result that a destination takes")
-            for result_id, name in wanted:
+                raise SonoEyeError("it has no stored result that a destination takes: reassess it")
+            for result_id, name in wanted:  # one that was still owed keeps its age
                 db.rows(
-                    """INSERT OR REPLACE INTO deliveries (result_id, destination, queued_at, reason)
-                       VALUES (?, ?, ?, ?)""",
+                    f"""INSERT INTO deliveries (result_id, destination, queued_at, reason)
+                        VALUES (?, ?, ?3, ?4) ON CONFLICT DO UPDATE SET
+                        queued_at = iif({UNDELIVERED}, queued_at, ?3),
+                        state = 'waiting', next_at = 0, tries = 0, reason = ?4""",
                     *(result_id, name, db.now(), RESENT),
                 )
             # What a renamed or removed destination was owed would wait for ever.
@@ -56,6 +60,22 @@ class Actions:
             )
             db.audit(exam, self.actor, "resend", only)
         return len(wanted)
+
+    def discard(self, exam: str, only: str = "") -> int:
+        """Gives up on an exam's undelivered results, and returns how many."""
+        with self.db.transaction():
+            exam_row(self.db, exam)
+            dropped = self.db.rows(
+                f"""UPDATE deliveries SET state = 'dropped', reason = 'an operator discarded it'
+                    WHERE {UNDELIVERED} AND ? IN ('', destination) AND result_id IN (
+                        SELECT results.id FROM revisions JOIN results ON revision_id = revisions.id
+                        WHERE exam_id = ?) RETURNING 1""",
+                *(only, exam),
+            )
+            if not dropped:
+                raise SonoEyeError("it has no undelivered result")
+            self.db.audit(exam, self.actor, "discard", only)
+        return len(dropped)
 
     def reassess(self, exam: str) -> None:
         db = self.db
@@ -93,10 +113,17 @@ class Actions:
             db.audit(exam, self.actor, "clear", f"{len(resolution.clearable)} gaps")
         return len(resolution.clearable)
 
+    def note_opened(self, exam: str) -> None:
+        """A clinician is looking at the exam, so its alert has done its work."""
+        if is_alerting(self.db, exam):
+            with self.db.transaction():
+                acknowledge(self.db, exam, self.actor)
+
     def mark_read(self, exam: str) -> None:
         with self.db.transaction():
             exam_row(self.db, exam)
             self.db.update("exams", exam, urgency=0)
+            acknowledge(self.db, exam, self.actor)
             self.db.audit(exam, self.actor, "read")
 
     def review(

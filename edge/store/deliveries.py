@@ -1,6 +1,7 @@
 """The outbox's rows: what each destination is still owed."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from dicom_node.network.commitment import Commitment
@@ -16,7 +17,7 @@ COMMITMENT_SECONDS = 600
 """Without an answer in this time, the result is sent and the question asked again."""
 _RECHECK_SECONDS = 0.5
 
-UNDELIVERED = "deliveries.state NOT IN ('delivered', 'superseded')"
+UNDELIVERED = "deliveries.state NOT IN ('delivered', 'dropped')"
 _OWED = f"""FROM deliveries INDEXED BY outbox JOIN results ON results.id = result_id
             JOIN revisions ON revisions.id = revision_id JOIN exams ON exams.id = exam_id
             WHERE destination = ? AND {UNDELIVERED} AND deliveries.state != 'parked'
@@ -44,13 +45,27 @@ class Deliveries:
     db: Store
     destination: str
 
-    def retry_now(self) -> None:
-        query = f"UPDATE deliveries SET next_at = 0 WHERE destination = ? AND {UNDELIVERED}"
-        self.db.rows(query, self.destination)
+    def retry_now(self, *, parked_too: bool = False) -> None:
+        self.db.rows(
+            f"""UPDATE deliveries SET next_at = 0, state = iif(state = 'parked', 'waiting', state)
+                WHERE destination = ? AND {UNDELIVERED} AND (? OR state != 'parked')""",
+            *(self.destination, parked_too),
+        )
+
+    def drop_all_but(self, forms: Collection[str]) -> None:
+        """Gives up on the forms that the destination's settings no longer name."""
+        self.db.rows(
+            f"""UPDATE deliveries SET state = 'dropped', reason = 'its form is no longer wanted'
+                WHERE destination = ? AND {UNDELIVERED} AND (
+                    SELECT form FROM results WHERE id = result_id
+                ) NOT IN (SELECT value FROM json_each(?))""",
+            *(self.destination, json.dumps(list(forms))),
+        )
 
     def due(self, count: int) -> list[OwedResult]:
-        """Live exams first."""
-        query = f"{_RESULTS} AND next_at <= ? ORDER BY pulled, result_id LIMIT ?"
+        """Live exams first, and among them the most urgent. An exam owes only one revision."""
+        order = "ORDER BY pulled, revisions.urgency DESC, result_id"
+        query = f"{_RESULTS} AND next_at <= ? {order} LIMIT ?"
         return self.db.records(OwedResult, query, self.destination, self.db.now(), count)
 
     def next_due(self) -> float | None:
@@ -111,12 +126,13 @@ class Deliveries:
         wait: float = 0,
         transaction: str = "",
     ) -> None:
-        """A result that was superseded while it was being sent is not tried again."""
+        """A result that was dropped while it was being sent is not tried again."""
         with self.db.transaction():
             self.db.rows(
-                """UPDATE deliveries SET state = ?1, reason = ?, next_at = ?, transaction_uid = ?,
-                   tries = tries + 1 WHERE result_id = ? AND destination = ?
-                   AND (state != 'superseded' OR ?1 = 'delivered')""",
+                """UPDATE deliveries SET state = ?1, reason = ?, next_at = ?, tries = tries + 1,
+                   transactions = trim(? || ' ' || transactions)
+                   WHERE result_id = ? AND destination = ?
+                   AND (state != 'dropped' OR ?1 = 'delivered')""",
                 *(state, reason, self.db.now() + wait, transaction, result.id, self.destination),
             )
             if state is not DeliveryState.WAITING:
@@ -124,12 +140,16 @@ class Deliveries:
                 self.db.audit(result.exam_id, self.destination, state, what)
 
     def committed(self, commitment: Commitment) -> Sequence[OwedResult]:
-        """Settles the results that an archive's answer is about, and returns them."""
-        query = f"{_RESULTS} AND deliveries.state = 'uncommitted' AND transaction_uid = ?"
-        asked = self.db.records(OwedResult, query, self.destination, commitment.transaction)
-        for result in asked:
+        """Settles the results that an archive's answer is about, and returns them.
+
+        A promise counts whenever it was asked for, but only the last transaction can fail.
+        """
+        query = f"{_RESULTS} AND instr(' ' || transactions || ' ', ' ' || ? || ' ') BETWEEN 1 AND ?"
+        about = self.destination, commitment.transaction
+        asked, last = (self.db.records(OwedResult, query, *about, end) for end in (2**31, 1))
+        for result in asked if commitment.transaction else ():
             if result.sop_uid in commitment.kept:
                 self.delivered(result)
-            elif result.sop_uid in commitment.failed:
+            elif result.sop_uid in commitment.failed and result in last:
                 self.postponed(result, "it did not commit to keeping it")
         return asked

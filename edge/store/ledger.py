@@ -13,6 +13,7 @@ from edge.store.database import Store
 from edge.store.exams import advance, find_exam, open_exam, reopen
 from edge.store.lifecycle import Event
 from edge.store.records import HEADER
+from sonoeye_runtime.left_out import Reason
 
 STRAY = "NOT placed AND outcome != 'own result'"
 """An arrival that has ended without naming its exam."""
@@ -134,7 +135,7 @@ def end_arrival(
     return arrival, exam
 
 
-def note_decoding(db: Store, content: str, decoding: Decoding, *, left_out: bool) -> None:
+def note_decoding(db: Store, content: str, decoding: Decoding, *, left_out: Reason | None) -> None:
     query = "INSERT OR REPLACE INTO decodings VALUES (?, ?, ?, ?)"
     db.rows(query, content, decoding.extent, decoding.digest, left_out)
     for arrival, exam in db.rows("SELECT id, exam_id FROM arrivals WHERE content = ?", content):

@@ -52,6 +52,15 @@ class Objects:
     def path(self, content: str) -> Path:
         return self.folder / f"{content}.dcm"
 
+    def is_intact(self, content: str) -> bool:
+        """A file from an older format has no digest for a name, so it need only look like DICOM."""
+        try:
+            data = self.path(content).read_bytes()
+        except OSError:
+            return False
+        digest = hashlib.sha256(data).hexdigest()
+        return digest == content if len(content) == len(digest) else data[128:132] == b"DICM"
+
     def spool(self) -> Spool:
         return Spool(self.folder)
 

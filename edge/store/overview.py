@@ -1,13 +1,16 @@
 """What the console, the metrics and `exams` read from the store."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
 from dicom_node.header import ExamKey, image_numbers
+from dicom_node.network.peers import Destination
 from edge.assessment.exam import Exam
+from edge.assessment.resolver import Hold
 from edge.store.database import Store
-from edge.store.deliveries import UNDELIVERED
 from edge.store.exams import exam_row
+from edge.store.groups import NOT_SENT, Group
 from edge.store.lifecycle import State
 from edge.store.records import AuditEntry, DeliveryState, ExamRow, Review
 from edge.store.resolving import resolve_exam, scored_exam
@@ -16,7 +19,7 @@ from sonoeye_runtime.bundle import Manifest
 from sonoeye_runtime.report import Report
 from sonoeye_runtime.wording import Wording
 
-_DAY = 86400
+_SETTLED = {DeliveryState.DELIVERED, DeliveryState.DROPPED}
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,10 @@ class StoredExam:
     row: ExamRow
     report: Report | None
     deliveries: list[DeliveryGroup]
+    not_sent_to: list[str]
+    """The destinations that have nothing of its last revision, and are owed nothing."""
+    hold: str
+    """Why its results are held, with the study and the other patients."""
 
     @property
     def id(self) -> str:
@@ -56,15 +63,16 @@ class StoredExam:
 
     @property
     def progress(self) -> str:
-        done = {DeliveryState.DELIVERED, DeliveryState.SUPERSEDED}
-        owed = {group.state for group in self.deliveries} - done
+        owed = {group.state for group in self.deliveries} - _SETTLED
         if self.row.state is not State.REPORTED:
             return self.row.state
         if self.row.hold and (owed or not self.deliveries):
             return "held"
         if self.row.silent:
             return "silent"
-        return "refused" if DeliveryState.PARKED in owed else "sending" if owed else "done"
+        if owed:
+            return "refused" if DeliveryState.PARKED in owed else "sending"
+        return "not sent" if self.not_sent_to else "done"
 
 
 def moment(seconds: float) -> str:
@@ -82,19 +90,23 @@ def exam_as_assessed(db: Store, id: str) -> Exam:
 class Exams:
     db: Store
     words: Wording
+    destinations: Sequence[Destination] = ()
 
     def __post_init__(self) -> None:
         self._manifests: dict[str | None, Manifest] = {}
 
-    def page(self, search: str, start: int, count: int) -> list[StoredExam]:
+    def page(
+        self, search: str, start: int, count: int, group: Group | None = None
+    ) -> list[StoredExam]:
         """The most urgent unread first, and then the newest."""
         words = search.casefold().replace("^", " ").split()[:8]
+        condition, values = group.condition if group else ("1", ())
         rows = self.db.records(
             ExamRow,
             f"""SELECT * FROM exams INDEXED BY worklist
-                WHERE 1 {"AND instr(search, ?) " * len(words)}
+                WHERE {condition} {"AND instr(search, ?) " * len(words)}
                 ORDER BY urgency DESC, received_at DESC LIMIT ? OFFSET ?""",
-            *(*words, count, start),
+            *(*values, *words, count, start),
         )
         return [self._exam(row, {}) for row in rows]
 
@@ -130,89 +142,24 @@ class Exams:
                GROUP BY 1, 2, 3, 4 ORDER BY number DESC""",
             row.id,
         )
-        return StoredExam(row, report, deliveries)
+        unsent = f"SELECT 1 FROM exams WHERE id = ? AND {NOT_SENT}"
+        names = [p.name for p in self.destinations if self.db.value(unsent, row.id, p.name)]
+        return StoredExam(row, report, deliveries, names, self._hold(row))
+
+    def _hold(self, row: ExamRow) -> str:
+        if row.hold is Hold.SHARED_STUDY:
+            query = "SELECT patient_id FROM exams WHERE study_uid = ? AND id != ? LIMIT 5"
+            others = self.db.column(query, row.study_uid, row.id)
+        elif row.hold:
+            query = """SELECT DISTINCT json_extract(details, '$.PatientName') FROM arrivals
+                       WHERE exam_id = ? LIMIT 5"""
+            others = [name.replace("^", " ") for name in self.db.column(query, row.id) if name]
+        else:
+            return ""
+        return f"{row.hold} ({', '.join(o or 'no id' for o in others)}; study {row.study_uid})"
 
     def _manifest(self, checksum: str | None) -> Manifest:
         if checksum not in self._manifests:
             text = self.db.value("SELECT manifest FROM bundles WHERE checksum = ?", checksum)
             self._manifests[checksum] = Manifest.model_validate_json(text)
         return self._manifests[checksum]
-
-
-def backlog(db: Store) -> int:
-    """Counts the exams that are open, and the results that are on their way."""
-    return int(
-        db.value(
-            f"""SELECT (SELECT count(*) FROM exams WHERE state = 'collecting')
-                + (SELECT count(*) FROM deliveries INDEXED BY outbox
-                   WHERE {UNDELIVERED} AND state != 'parked')"""
-        )
-    )
-
-
-@dataclass(frozen=True)
-class ExamCount:
-    state: State
-    tier: int | None
-    held: bool
-    count: int
-
-
-def exam_counts(db: Store) -> list[ExamCount]:
-    query = """SELECT state, tier, hold IS NOT NULL AS held, count(*) AS count FROM exams
-               GROUP BY state, tier, hold"""
-    return db.records(ExamCount, query)
-
-
-@dataclass(frozen=True)
-class Undelivered:
-    destination: str
-    waiting: int
-    parked: int
-    oldest_seconds: float
-    reason: str
-
-
-def undelivered(db: Store) -> dict[str, Undelivered]:
-    rows = db.records(
-        Undelivered,
-        f"""SELECT destination, sum(state != 'parked') AS waiting, sum(state = 'parked') AS parked,
-            ? - min(queued_at) AS oldest_seconds, max(reason) AS reason
-            FROM deliveries INDEXED BY outbox WHERE {UNDELIVERED} GROUP BY 1""",
-        db.now(),
-    )
-    return {row.destination: row for row in rows}
-
-
-@dataclass(frozen=True)
-class SenderDay:
-    sender: str
-    images: int
-    rejected: float
-    """The share that was left out, or did not arrive."""
-    last: float
-
-
-def senders_today(db: Store) -> dict[str, SenderDay]:
-    """The last 24 hours. A scanner's own reports are not counted as images."""
-    rows = db.records(
-        SenderDay,
-        """SELECT ae_title AS sender, count(*) AS images, max(begun_at) AS last,
-           avg(outcome != 'received' OR NOT placed OR left_out IS 1) AS rejected
-           FROM arrivals JOIN channels ON channels.id = channel LEFT JOIN decodings USING (content)
-           WHERE placed IN (0, 1) AND begun_at > ? AND outcome != 'own result'
-           AND extent IS NOT 'no scan' GROUP BY 1""",
-        db.now() - _DAY,
-    )
-    return {row.sender: row for row in rows}
-
-
-@dataclass(frozen=True)
-class Agreement:
-    eyes: int
-    agreed: int
-
-
-def agreement(db: Store) -> Agreement:
-    query = "SELECT count(*) AS eyes, coalesce(sum(agrees), 0) AS agreed FROM reviews"
-    return db.records(Agreement, query)[0]

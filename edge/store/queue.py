@@ -78,7 +78,8 @@ class Queue:
                 db.rows(query, *key, scores.to_bytes())
             return
         db.rows("INSERT OR REPLACE INTO scores VALUES (?, ?, 0, ?)", *key, scores.to_bytes())
-        note_decoding(db, content, decoding, left_out=any(view.left_out for view in scores.views))
+        reason = next((view.left_out for view in scores.views if view.left_out), None)
+        note_decoding(db, content, decoding, left_out=reason)
 
     def due_exam(self, *, pulled: bool) -> ExamRow | None:
         """The exam that has been due for longest, among those whose files are all scored."""

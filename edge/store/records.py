@@ -7,6 +7,7 @@ from functools import cached_property
 from pydantic import Json, TypeAdapter
 
 from dicom_node.header import ExamKey, Header
+from dicom_node.network.peers import Message
 from dicom_node.results.forms import Form, Reference
 from edge.assessment.resolver import Hold
 from edge.store.lifecycle import State
@@ -31,6 +32,7 @@ class ExamRow:
     received_at: float
     changed_at: float
     forced: bool
+    pulled: bool
     silent: bool
     tries: int
     failure: str
@@ -66,19 +68,21 @@ class DeliveryState(StrEnum):
     DELIVERED = "delivered"
     PARKED = "parked"
     """The destination refused it, and it waits for `exams resend`."""
-    SUPERSEDED = "superseded"
-    """It no longer stood when its turn came."""
+    DROPPED = "dropped"
+    """It was superseded, or is no longer wanted."""
 
 
 @dataclass(frozen=True)
 class ResultRow:
     id: int
     revision_id: int
-    form: Form
+    form: Form | Message
     series_uid: str
     sop_class: str
     sop_uid: str
     content: str | None
+    message: str | None
+    """In place of a file."""
 
     @property
     def reference(self) -> Reference:

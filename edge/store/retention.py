@@ -49,13 +49,14 @@ def _purge_one(db: Store, before: float) -> bool:
                     SELECT 1 FROM revisions JOIN results ON revision_id = revisions.id
                     JOIN deliveries ON result_id = results.id
                     WHERE exam_id = exams.id AND {UNDELIVERED})
+                AND NOT EXISTS (SELECT 1 FROM alerts WHERE exam_id = exams.id AND next_at NOT NULL)
                 LIMIT 1""",
             before,
         )
         if exam is None:
             return False
         db.objects.delete(contents := _contents(db, exam))  # first, since the commit needs room too
-        db.rows(f"UPDATE results SET content = NULL WHERE {_OF_THE_EXAM}", exam)
+        db.rows(f"UPDATE results SET content = NULL, message = NULL WHERE {_OF_THE_EXAM}", exam)
         db.rows("DELETE FROM clinic_reports WHERE exam_id = ?", exam)
         for content in contents:
             for id, record in db.rows(

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from dicom_node.network.peers import Destination
+from dicom_node.network.peers import Destination, Message
+from dicom_node.results.forms import Form, Reference
 from edge.assessment.exam import Conclusion, Exam
 from edge.assessment.resolver import Resolution
 from edge.intake.facts import Extent
+from edge.settings import Settings
+from edge.store.alerts import note_findings
 from edge.store.database import Store
 from edge.store.deliveries import UNDELIVERED
 from edge.store.exams import advance, patient_columns
@@ -19,6 +22,8 @@ from edge.store.resolving import scored_exam
 from sonoeye_runtime.assessment import BELOW_ANY_FINDING, Assessment
 from sonoeye_runtime.bundle import Bundle
 from sonoeye_runtime.left_out import Reason
+
+_NOT_DICOM = Reference("", "", "-")
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +85,12 @@ def take_snapshot(db: Store, row: ExamRow, resolution: Resolution, bundle: Bundl
         scored_exam(db, resolution, bundle.checksum),
         revision_number=1 + max(replaces.number if replaces else 0, row.numbers_used),
         replaces=replaces,
-        predecessors={r.form: r.reference for past in standing for r in results_of(db, past)},
+        predecessors={
+            r.form: r.reference
+            for past in standing
+            for r in results_of(db, past)
+            if isinstance(r.form, Form)
+        },
     )
     told = bool(standing) and not row.forced and not never_sent
     silent = resolution.silent or (told and _has_only_pulled_news(db, standing[-1], resolution))
@@ -118,10 +128,16 @@ class Concluding:
                 if not self.snapshot.silent:
                     db.rows(query, basis, row.id)
 
-    def save(self, conclusion: Conclusion, peers: Sequence[Destination], failure: str = "") -> bool:
+    def save(
+        self,
+        conclusion: Conclusion,
+        settings: Settings,
+        failure: str = "",
+        message: str | None = None,
+    ) -> bool:
+        """Stores a conclusion and queues it, with its HL7 `message`. False if it came too late."""
         db, assessment = self.db, conclusion.revision.assessment
         resolution = self.snapshot.resolution
-        urgency = max((eye.urgency for eye in assessment.eyes), default=0)
         with ExitStack() as stack:
             spools = [db.objects.spool() for _ in conclusion.results]
             for spool, result in zip(spools, conclusion.results, strict=True):
@@ -138,7 +154,9 @@ class Concluding:
                     bundle=self.bundle.checksum,
                     outcome=REVISION.dump_json(conclusion.revision).decode(),
                     tier=assessment.tier,
-                    urgency=0 if resolution.silent else urgency,
+                    urgency=_urgency(assessment)
+                    if assessment.eyes and not resolution.silent
+                    else 0,
                     silent=self.snapshot.silent,
                     basis="" if failure else resolution.basis,  # so that it is tried again
                 )
@@ -146,7 +164,9 @@ class Concluding:
                 self._supersede()
                 if spools:
                     db.objects.keep(spools)
-                    self._post(conclusion, spools, peers)
+                    self._post(conclusion, spools, message, settings.destinations)
+                if settings.alerts and not (self.snapshot.silent or self.snapshot.row.pulled):
+                    note_findings(db, self.snapshot.row.id, assessment)
         return True
 
     def set_aside(self, failure: str) -> None:
@@ -198,8 +218,8 @@ class Concluding:
     def _supersede(self) -> None:
         db, exam = self.db, self.snapshot.row.id
         if db.rows(
-            """UPDATE deliveries SET state = 'superseded', reason = ''
-               WHERE state NOT IN ('delivered', 'superseded') AND result_id IN (
+            """UPDATE deliveries SET state = 'dropped', reason = 'superseded'
+               WHERE state NOT IN ('delivered', 'dropped') AND result_id IN (
                    SELECT results.id FROM revisions JOIN results ON revision_id = revisions.id
                    WHERE exam_id = ?) RETURNING 1""",
             exam,
@@ -209,7 +229,11 @@ class Concluding:
             db.update("revisions", never_sent.id, void=True)
 
     def _post(
-        self, conclusion: Conclusion, spools: Sequence[Spool], peers: Sequence[Destination]
+        self,
+        conclusion: Conclusion,
+        spools: Sequence[Spool],
+        message: str | None,
+        peers: Sequence[Destination],
     ) -> None:
         db = self.db
         revision = db.insert(
@@ -219,9 +243,20 @@ class Concluding:
             bundle=self.bundle.checksum,
             basis=self.snapshot.resolution.basis,
             outcome=REVISION.dump_json(conclusion.revision).decode(),
+            urgency=_urgency(conclusion.revision.assessment),
         )
-        for result, spool in zip(conclusion.results, spools, strict=True):
-            about = {"form": result.form, "content": spool.content, **vars(result.reference)}
-            id = db.insert("results", revision_id=revision, **about)
-            for peer in (peer for peer in peers if result.form in peer.forms):
+        results: list[dict[str, object]] = [
+            {"form": result.form, "content": spool.content, **vars(result.reference)}
+            for result, spool in zip(conclusion.results, spools, strict=True)
+        ]
+        if message:
+            results.append({"form": Message.HL7, "message": message, **vars(_NOT_DICOM)})
+        for result in results:
+            id = db.insert("results", revision_id=revision, **result)
+            for peer in (peer for peer in peers if result["form"] in peer.takes):
                 db.insert("deliveries", result_id=id, destination=peer.name, queued_at=db.now())
+
+
+def _urgency(assessment: Assessment) -> int:
+    """A report with no eye withdraws another, which is more urgent than any normal result."""
+    return max((eye.urgency for eye in assessment.eyes), default=BELOW_ANY_FINDING)

@@ -56,7 +56,7 @@ CREATE TABLE decodings (
     content TEXT PRIMARY KEY,
     extent TEXT NOT NULL,
     digest TEXT NOT NULL,
-    left_out INTEGER NOT NULL            -- some view of it was, for the senders' figures
+    left_out TEXT                        -- why some view of it was, for the senders' figures
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE scores (
@@ -110,6 +110,7 @@ CREATE TABLE revisions (
     bundle TEXT NOT NULL REFERENCES bundles,
     basis TEXT,                          -- null if an older format made it
     outcome TEXT NOT NULL,
+    urgency INTEGER NOT NULL,            -- the outbox sends the greatest first
     offered INTEGER NOT NULL DEFAULT 0,  -- some of it may have reached a destination
     void INTEGER NOT NULL DEFAULT 0      -- it never left, and its successor took its number
 ) STRICT;
@@ -122,7 +123,8 @@ CREATE TABLE results (
     series_uid TEXT NOT NULL,
     sop_class TEXT NOT NULL,
     sop_uid TEXT NOT NULL,
-    content TEXT UNIQUE                  -- null once its file is deleted
+    content TEXT UNIQUE,                 -- null once its file is deleted
+    message TEXT                         -- HL7, which has no file
 ) STRICT;
 CREATE INDEX results_by_revision ON results (revision_id);
 CREATE INDEX results_by_uid ON results (sop_uid);
@@ -135,11 +137,11 @@ CREATE TABLE deliveries (
     next_at REAL NOT NULL DEFAULT 0,
     tries INTEGER NOT NULL DEFAULT 0,
     reason TEXT NOT NULL DEFAULT '',
-    transaction_uid TEXT,
+    transactions TEXT NOT NULL DEFAULT '', -- each in which commitment was asked, the last first
     PRIMARY KEY (result_id, destination)
 ) STRICT;
 CREATE INDEX outbox ON deliveries (destination, result_id)
-    WHERE state NOT IN ('delivered', 'superseded');
+    WHERE state NOT IN ('delivered', 'dropped');
 
 -- What a candidate bundle made of each exam. Nothing is ever sent from here.
 CREATE TABLE trials (
@@ -149,6 +151,15 @@ CREATE TABLE trials (
     outcome TEXT,                        -- null if the worker failed
     PRIMARY KEY (exam_id, bundle)
 ) STRICT;
+
+CREATE TABLE alerts (
+    exam_id TEXT PRIMARY KEY REFERENCES exams ON DELETE CASCADE,
+    subjects TEXT NOT NULL,              -- the eyes and findings that it is about, as JSON
+    raised_at REAL NOT NULL,
+    next_at REAL,                        -- null once the exam has been opened
+    rounds INTEGER NOT NULL DEFAULT 0    -- how often it has gone out
+) STRICT;
+CREATE INDEX open_alerts ON alerts (next_at) WHERE next_at IS NOT NULL;
 
 CREATE TABLE reviews (
     exam_id TEXT NOT NULL REFERENCES exams ON DELETE CASCADE,

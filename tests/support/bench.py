@@ -11,6 +11,8 @@ from dicom_node.network.peers import Destination
 from dicom_node.network.receiving import Caller, Offer
 from edge.assessment.assessor import Assessor
 from edge.assessment.worker import Serving
+from edge.delivery.oru import oru_message
+from edge.delivery.outbox import Outbox
 from edge.intake.facts import Route
 from edge.intake.pulling import recover_pulls
 from edge.intake.receiver import Intake
@@ -42,6 +44,7 @@ class InlineWorker:
 
     def __init__(self, pipeline):
         self.score, self.conclude = pipeline.score, pipeline.conclude
+        self.hl7_message = lambda exam: oru_message(pipeline.report(exam), exam.key, exam.details)
         self.assess = lambda exam: pipeline.report(exam).revision
         self.serving = Serving(pipeline.engine.bundle, "cpu", "", 1)
         self.ready, self.stop = lambda: self.serving, lambda: None
@@ -55,12 +58,12 @@ def scanner(title="BSCAN1"):
 class Bench:
     """Its clock moves only when it is told to `wait`, and a millisecond for each object."""
 
-    def __init__(self, folder, pipeline, quiet_seconds=0):
+    def __init__(self, folder, pipeline, quiet_seconds=0, **more):
         self.settings = Settings.model_construct(
             data_dir=folder,
             listener=Listening(quiet_seconds=quiet_seconds),
             storage=Storage(least_free_mb=0),
-            destinations=[Destination(name="pacs", host="127.0.0.1")],
+            **{"destinations": [Destination(name="pacs", host="127.0.0.1")]} | more,
         )
         self.time, self.worker, self._words = time.time(), InlineWorker(pipeline), pipeline.words
         self._start()
@@ -119,6 +122,15 @@ class Bench:
                 yield result.form, self.db.objects.path(result.content).read_bytes()
                 outbox.delivered(result)
 
+    def run_outbox(self):
+        """The real one, for the first destination, until nothing is due."""
+        outbox = Outbox(self.db, self.settings.destinations[0], "SONOEYE", _METRICS)
+        outbox.drop_unwanted()
+        outbox.retry_now()
+        while (due := outbox.step()) is not None and due <= self.time:
+            pass
+        return outbox
+
     def deliver(self):
         """The reports among what was due."""
         return [dcmread(io.BytesIO(data)) for form, data in self.delivered_files() if form == "sr"]
@@ -135,7 +147,7 @@ class Bench:
         return self.db.value("SELECT id FROM exams WHERE patient_id = ?", patient)
 
     def stored(self, patient="P1"):
-        return Exams(self.db, self._words).one(self.exam_id(patient))
+        return Exams(self.db, self._words, self.settings.destinations).one(self.exam_id(patient))
 
     def bytes_on_disk(self):
         return b"".join(path.read_bytes() for path in self.db.folder.rglob("*") if path.is_file())

@@ -78,7 +78,7 @@ CREATE TABLE decodings (
     content TEXT PRIMARY KEY,
     extent TEXT NOT NULL,
     digest TEXT NOT NULL,
-    left_out INTEGER NOT NULL
+    left_out TEXT
 ) STRICT, WITHOUT ROWID;
 CREATE TABLE scores (
     content TEXT NOT NULL,
@@ -125,6 +125,7 @@ CREATE TABLE revisions (
     bundle TEXT NOT NULL REFERENCES bundles,
     basis TEXT,
     outcome TEXT NOT NULL,
+    urgency INTEGER NOT NULL,
     offered INTEGER NOT NULL DEFAULT 0,
     void INTEGER NOT NULL DEFAULT 0
 ) STRICT;
@@ -136,7 +137,8 @@ CREATE TABLE results (
     series_uid TEXT NOT NULL,
     sop_class TEXT NOT NULL,
     sop_uid TEXT NOT NULL,
-    content TEXT UNIQUE
+    content TEXT UNIQUE,
+    message TEXT
 ) STRICT;
 CREATE INDEX results_by_revision ON results (revision_id);
 CREATE INDEX results_by_uid ON results (sop_uid);
@@ -148,11 +150,11 @@ CREATE TABLE deliveries (
     next_at REAL NOT NULL DEFAULT 0,
     tries INTEGER NOT NULL DEFAULT 0,
     reason TEXT NOT NULL DEFAULT '',
-    transaction_uid TEXT,
+    transactions TEXT NOT NULL DEFAULT '',
     PRIMARY KEY (result_id, destination)
 ) STRICT;
 CREATE INDEX outbox ON deliveries (destination, result_id)
-    WHERE state NOT IN ('delivered', 'superseded');
+    WHERE state NOT IN ('delivered', 'dropped');
 CREATE TABLE trials (
     exam_id TEXT NOT NULL REFERENCES exams ON DELETE CASCADE,
     bundle TEXT NOT NULL REFERENCES bundles,
@@ -160,6 +162,14 @@ CREATE TABLE trials (
     outcome TEXT,
     PRIMARY KEY (exam_id, bundle)
 ) STRICT;
+CREATE TABLE alerts (
+    exam_id TEXT PRIMARY KEY REFERENCES exams ON DELETE CASCADE,
+    subjects TEXT NOT NULL,
+    raised_at REAL NOT NULL,
+    next_at REAL,
+    rounds INTEGER NOT NULL DEFAULT 0
+) STRICT;
+CREATE INDEX open_alerts ON alerts (next_at) WHERE next_at IS NOT NULL;
 CREATE TABLE reviews (
     exam_id TEXT NOT NULL REFERENCES exams ON DELETE CASCADE,
     eye TEXT NOT NULL,
@@ -209,7 +219,7 @@ SELECT arrivals.content,
             -- Its digest is of another kind, so let a copy that is sent again take its place.
             WHEN file IS NULL AND old_exams.tier = 1 THEN 'nothing'
             ELSE 'whole' END,
-       iif(left_out IS 'partly_read' OR file IS NULL, '', digest), left_out IS NOT NULL
+       iif(left_out IS 'partly_read' OR file IS NULL, '', digest), left_out
 FROM arrivals JOIN old_images AS image USING (id) JOIN old_exams ON old_exams.id = image.exam_id
 WHERE placed AND arrivals.outcome = 'received' AND (image.bundle IS NOT NULL OR NOT is_scan);
 
@@ -234,16 +244,19 @@ INSERT INTO acts
 SELECT id, 'release', (SELECT coalesce(max(id), 0) FROM arrivals) FROM old_exams
 WHERE NOT held AND id IN (SELECT exam_id FROM audit WHERE action = 'release');
 
-INSERT INTO revisions (exam_id, number, bundle, outcome, offered)
-SELECT exam_id, number, bundle, outcome, 1 FROM old_revisions ORDER BY exam_id, number;
+INSERT INTO revisions (exam_id, number, bundle, outcome, urgency, offered)
+SELECT exam_id, number, old.bundle, old.outcome, max(urgency, 4 * coalesce(tier, 1)), 1
+FROM old_revisions AS old JOIN exams ON exams.id = exam_id ORDER BY exam_id, number;
 
 INSERT INTO results
-SELECT result.id, revisions.id, form, series_uid, sop_class, sop_uid, replace(file, '.dcm', '')
+SELECT result.id, revisions.id, form, series_uid, sop_class, sop_uid, replace(file, '.dcm', ''), NULL
 FROM old_results AS result
 JOIN revisions ON (revisions.exam_id, number) = (result.exam_id, revision);
 
-INSERT INTO deliveries SELECT * FROM old_deliveries;
-UPDATE deliveries SET state = 'superseded' WHERE state != 'delivered' AND result_id IN (
+INSERT INTO deliveries
+SELECT result_id, destination, state, queued_at, next_at, tries, reason, coalesce(transaction_uid, '')
+FROM old_deliveries;
+UPDATE deliveries SET state = 'dropped' WHERE state != 'delivered' AND result_id IN (
     SELECT results.id FROM results JOIN revisions ON revisions.id = revision_id
     WHERE number < (SELECT max(number) FROM revisions AS later WHERE exam_id = revisions.exam_id));
 
