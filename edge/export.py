@@ -1,7 +1,7 @@
 """Labelled eyes as training data: cropped scans under pseudonyms, and their labels."""
 
 import csv
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from edge.assessment.exam import ExamImage
 from edge.store.database import Store
 from edge.store.exports import note_export
 from edge.store.site_labels import SiteEye, Source, site_eyes, stored_images
-from sonoeye_runtime.categories import Eye
+from sonoeye_runtime.categories import NORMAL, Eye, by_rank
 from sonoeye_runtime.clinic_reports.site_phrases import NO_PHRASES, SitePhrases
 from sonoeye_runtime.left_out import LeftOutError
 from sonoeye_runtime.trained_on import study_pseudonym
@@ -46,9 +46,14 @@ def export_labels(
 ) -> Exported:
     """A report's text names the patient, so only its labels go."""
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    rows, exams, done = [], set(), Exported()
-    for eye in progress(list(site_eyes(db, site_phrases))):
-        own = list(_write_views(folder, eye, stored_images(db, eye), held_out, done))
+    rows, exams, done, eyes = [], set(), Exported(), list(site_eyes(db, site_phrases))
+    findings = defaultdict[tuple[str, Eye], set[str]](set)
+    for eye in eyes:  # a clinician may have said that the images with no side are of this eye too
+        findings[eye.exam.id, eye.side].update(eye.labels)
+    for eye in progress(eyes):
+        labels = by_rank(findings[eye.exam.id, eye.side] - {NORMAL}) or [NORMAL]
+        images = stored_images(db, eye) if eye.labels else []
+        own = list(_write_views(folder, eye, labels, images, held_out, done))
         done.eyes[eye.source] += bool(own)
         done.unclear_eyes += not eye.labels
         rows += own
@@ -60,11 +65,16 @@ def export_labels(
 
 
 def _write_views(
-    folder: Path, eye: SiteEye, images: list[ExamImage], held_out: float, done: Exported
+    folder: Path,
+    eye: SiteEye,
+    findings: list[str],
+    images: list[ExamImage],
+    held_out: float,
+    done: Exported,
 ) -> Iterator[list[object]]:
     exam = f"p-{eye.patient}", study_pseudonym(eye.exam.id), eye.side
-    labels = ";".join(eye.labels), eye.source, "test" if eye.is_held_out(held_out) else ""
-    for image in images if eye.labels else ():
+    labels = ";".join(findings), eye.source, "test" if eye.is_held_out(held_out) else ""
+    for image in images:
         header, before = image.header, done.views
         age = "" if header.age is None else int(min(header.age, _OLDEST))
         for pane, scan in _scans(image, eye.eye):

@@ -23,7 +23,11 @@ def validation(db: Store, settings: Settings) -> dict[str, Any]:
         bundles[CANDIDATE] = open_bundle(settings.model.candidate)
     said = {role: assessments_by(db, bundle.checksum) for role, bundle in bundles.items()}
     seen, scanners = _patients_trained_on(db, *bundles.values()), _scanners(db)
-    cases, left_out = [], Counter(trained_on=0, not_yet_assessed=0, unclear_report=0)
+    cases, left_out = (
+        [],
+        Counter(trained_on=0, not_yet_assessed=0, unclear_report=0, newer_images=0),
+    )
+    newest = _newest_scans(db)
     for eye in site_eyes(db, settings.reports.site_phrases()):
         exam = eye.exam
         assessments = {
@@ -34,6 +38,8 @@ def validation(db: Store, settings: Settings) -> dict[str, Any]:
             left_out["unclear_report"] += 1
         elif eye.patient in seen:
             left_out["trained_on"] += 1
+        elif eye.review and newest.get(exam.id, 0) > eye.review.last_image:
+            left_out["newer_images"] += 1
         elif results.keys() != bundles.keys():
             left_out["not_yet_assessed"] += 1
         else:
@@ -62,6 +68,15 @@ def _patients_trained_on(db: Store, *bundles: Bundle) -> set[str]:
         for exam, patient in patients.items()
         if learnt & {digest(study_pseudonym(exam)), digest(studies.get(exam, ""))}
     }
+
+
+def _newest_scans(db: Store) -> dict[str, int]:
+    """Returns the arrival of each exam's last scan, not counting files that came again."""
+    query = """SELECT exam_id, max(first) FROM (
+                   SELECT exam_id, min(id) AS first FROM arrivals WHERE content IS NOT NULL
+                   AND json_extract(header, '$.kind') = 'scan' GROUP BY exam_id, content)
+               GROUP BY exam_id"""
+    return dict(map(tuple, db.rows(query)))
 
 
 def _scanners(db: Store) -> dict[str, str]:

@@ -49,6 +49,7 @@ def _lines(figures: dict[str, Any]) -> list[str]:
         f"Labelled eyes: {figures['eyes']}, of {figures['patients']} patients.",
         f"Left out: {left_out['trained_on']} of patients that a model was trained on, "
         f"{left_out['unclear_report']} with an unclear report, "
+        f"{left_out['newer_images']} with images that their reviewer has not seen, "
         f"{left_out['not_yet_assessed']} that a model has not assessed.",
         *("".join(f"{cell:<32}" for cell in row).rstrip() for row in rows),
         f"Eyes with a wrong tier: {len(figures['discordant'])}.",

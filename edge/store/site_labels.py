@@ -10,13 +10,16 @@ from edge.store.database import Store
 from edge.store.overview import exam_as_assessed
 from edge.store.records import ExamRow, Review
 from sonoeye_runtime.categories import Eye
-from sonoeye_runtime.clinic_reports.reading import EyeReport, agreed, read_report
+from sonoeye_runtime.clinic_reports.reading import EyeReport, Reading, agreed, read_report
 from sonoeye_runtime.clinic_reports.site_phrases import SitePhrases
 from sonoeye_runtime.trained_on import HELD_OUT
 
 # A patient goes by the opaque id of their first exam, so that later exports agree with this one.
 _PATIENTS = """SELECT id, first_value(id) OVER (
     PARTITION BY issuer, iif(patient_id = '', id, patient_id) ORDER BY received_at) FROM exams"""
+
+
+_SWAPPED = Reading({Eye.UNKNOWN: EyeReport(unclear="a clinician found the exam's sides wrong")})
 
 
 class Source(StrEnum):
@@ -70,8 +73,11 @@ def site_eyes(db: Store, site_phrases: SitePhrases, only: str | None = None) -> 
         scanned = [eye.eye for eye in exam.latest.assessment.eyes] if exam.latest else []
         own = [] if exam.hold else texts.get(exam.id, [])
         readings = [read_report(text, site_phrases) for text in own]
+        reviewed = {eye: reviews[exam.id, eye] for eye in Eye if (exam.id, eye) in reviews}
+        if any(eye not in (review.side, Eye.UNKNOWN) for eye, review in reviewed.items()):
+            readings = [_SWAPPED] if readings else []
         for eye in Eye:
-            review = reviews.get((exam.id, eye))
+            review = reviewed.get(eye)
             if review or (readings and eye in scanned):
                 report = agreed([reading.of(eye, scanned) for reading in readings])
                 yield SiteEye(exam, patients[exam.id], eye, review, report)

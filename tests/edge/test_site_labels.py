@@ -15,7 +15,7 @@ from sonoeye_runtime.bundle import DEMONSTRATION
 from sonoeye_runtime.categories import Eye
 from sonoeye_runtime.trained_on import digests
 from tests.support.browser import local_page
-from tests.support.scans import TUMOR, exam
+from tests.support.scans import TUMOR, exam, joining
 
 DAY = 86400
 
@@ -59,6 +59,22 @@ def test_a_clinics_first_labels_need_no_model_that_can_judge_its_scans(bench, tm
     assert (figures["without_a_tier"]["value"], figures["kappa"]["n"]) == (1, 0)
 
 
+def test_a_report_labels_nothing_once_a_clinician_finds_the_sides_wrong(bench, tmp_path):
+    reported(bench, "P1", "OD: normal. OS: melanoma.")
+    bench.actions.review(bench.exam_id("P1"), Eye.RIGHT, Eye.LEFT, [TUMOR], 99)
+    assert exported(bench, tmp_path / "out") == {("P1", "left"): (TUMOR, "clinician")}
+
+
+def test_a_review_is_not_stretched_to_later_images(bench):
+    bench.reports_after(*(images := exam()))
+    last = bench.db.value("SELECT max(id) FROM arrivals")
+    bench.actions.review(bench.exam_id(), Eye.RIGHT, Eye.RIGHT, [], last)
+    bench.reports_after(*images)
+    assert validation(bench.db, bench.settings)["eyes"] == 1
+    bench.reports_after(*joining(exam(right=[TUMOR]), images[0]))
+    assert validation(bench.db, bench.settings)["eyes_left_out"]["newer_images"] == 1
+
+
 def test_a_label_that_was_never_exported_is_announced_before_it_is_deleted(bench, tmp_path):
     reported(bench, "P1", "OD: melanoma")
     bench.reports_after(*exam("UNLABELLED"))
@@ -88,7 +104,12 @@ def test_validation_leaves_out_every_exam_of_a_patient_who_was_trained_on(bench,
     file.write_text(json.dumps(manifest))
     settings = bench.settings.model_copy(update={"model": Model(candidate=file.parent)})
     left_out = validation(bench.db, settings)["eyes_left_out"]
-    assert left_out == {"trained_on": 2, "not_yet_assessed": 1, "unclear_report": 1}
+    assert left_out == {
+        "trained_on": 2,
+        "not_yet_assessed": 1,
+        "unclear_report": 1,
+        "newer_images": 0,
+    }
 
 
 def test_a_clinician_settles_unclear_reports_rarest_first(node, tmp_path):

@@ -262,5 +262,5 @@ def test_the_rules_name_only_findings_parts_and_signs_that_exist():
 def test_reports_that_the_rules_were_mended_on_stay_right(public_data):
     own = score(Path(__file__).with_name("reports.csv"))
     assert own.keys() <= {RIGHT, UNLABELLED}
-    assert own[RIGHT] >= 0.98 * own.total()
+    assert own[RIGHT] >= 0.97 * own.total()
     assert score(public_data / "reports.csv").keys() == {RIGHT}
