@@ -25,7 +25,7 @@ def test_a_clinician_plays_a_clip_sees_a_heatmap_and_measures_the_tumor(node, pa
     ((id,),) = node.rows("SELECT id FROM exams WHERE study_uid = ?", still.StudyInstanceUID)
     page.goto(f"{node.url}/exams/{id}")
     page.get_by_role("link", name="Image 1").click()
-    expect(caption := page.get_by_role("status").last).to_have_text(
+    expect(caption := page.locator("#caption")).to_have_text(
         "Right eye (OD) · image 1", timeout=60_000
     )
     expect(page.get_by_role("link", name="2024-01-02")).to_be_visible()
