@@ -1,7 +1,6 @@
 """Signing in and out."""
 
 import logging
-import re
 import secrets
 import threading
 import time
@@ -11,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
 from edge.console.guard import VISITOR
-from edge.console.pages import Form, Here
+from edge.console.pages import Form, Here, local
 
 MAX_FAILURES_A_MINUTE = 10
 
@@ -65,8 +64,3 @@ def sign_out(site: Here, _: Form) -> Response:
     site.users.sign_out(VISITOR.get().key, VISITOR.get().actor)
     site.guard.set_cookie(response := RedirectResponse("/sign-in", 303), secrets.token_urlsafe())
     return response
-
-
-def local(address: str) -> str:
-    """Returns the address if it is one of the console's, or else the worklist's."""
-    return address if re.fullmatch(r"/(?!/)[\w/?=&%+.~#-]*", address, re.ASCII) else "/"

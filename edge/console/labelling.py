@@ -8,7 +8,7 @@ from fastapi import APIRouter, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from edge.console.pages import Form, Here, Site
-from edge.console.thumbnails import thumbnails
+from edge.console.thumbnails import last_shown, thumbnails
 from edge.store.actions import Actions
 from edge.store.clinic_reports import clinic_reports
 from edge.store.exports import export_warning
@@ -55,7 +55,7 @@ def label_page(site: Here, id: str, eye: Eye) -> Response:
         eye=own,
         reports=clinic_reports(site.db, id).get(id, []),
         scans=thumbnails(assessed, None)[eye],
-        last_image=max((int(image.source) for image in assessed.images if image.path), default=0),
+        last_image=last_shown(assessed),
         findings=FINDINGS,
     )
 

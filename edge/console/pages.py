@@ -1,5 +1,6 @@
 """The console's routes."""
 
+import re
 import secrets
 import shutil
 from pathlib import Path
@@ -14,7 +15,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from edge.console.guard import REFRESH, VISITOR, Guard
 from edge.console.monitoring import Gauges
-from edge.console.thumbnails import best_frame, has_picture, thumbnails
+from edge.console.thumbnails import best_frame, has_picture, last_shown, thumbnails
 from edge.service.node import Node
 from edge.store import figures, overview
 from edge.store.actions import Actions
@@ -88,6 +89,11 @@ async def _form(request: Request) -> dict[str, list[str]]:
     return form
 
 
+def local(address: str) -> str:
+    """Returns the address if it is one of the console's, or else the worklist's."""
+    return address if re.fullmatch(r"/(?!/)[\w/?=&%+.~*#-]*", address, re.ASCII) else "/"
+
+
 Here = Annotated[Site, Depends(_site)]
 Form = Annotated[dict[str, list[str]], Depends(_form)]
 
@@ -116,7 +122,7 @@ def exam_page(site: Here, request: Request, id: str) -> Response:
         "exam",
         exam=exam,
         thumbnails=thumbnails(assessed, exam.report),
-        last_image=max((int(image.source) for image in assessed.images if image.path), default=0),
+        last_image=last_shown(assessed),
         reviews={review.eye: review for review in site.exams.reviews(id)},
         revisions=site.exams.revisions(id),
         trail=site.exams.trail(id),
@@ -156,7 +162,7 @@ def review(site: Here, request: Request, form: Form, id: str) -> Response:
 
 
 @router.post("/exams/{id}/{action}")
-def act(site: Here, request: Request, _: Form, id: str, action: str) -> Response:
+def act(site: Here, request: Request, form: Form, id: str, action: str) -> Response:
     actions = Actions(site.db, request.state.actor)
     match action:
         case "resend":
@@ -166,13 +172,18 @@ def act(site: Here, request: Request, _: Form, id: str, action: str) -> Response
         case "reassess":
             actions.reassess(id)
         case "release":
-            actions.release(id)
+            if site.exams.one(id).row.hold:  # after a double click, it is released all the same
+                actions.release(id)
         case "read":
-            actions.mark_read(id)
+            actions.mark_read(id, form.get("shown", [""])[0])
+        case "unread":
+            actions.mark_unread(id)
         case _:
             raise HTTPException(404)
     site.node.wake()
-    return RedirectResponse("/" if action == "read" else f"/exams/{id}", 303)
+    return RedirectResponse(
+        local(form.get("back", ["/"])[0]) if action == "read" else f"/exams/{id}", 303
+    )
 
 
 @router.get("/status")

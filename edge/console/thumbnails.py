@@ -50,6 +50,13 @@ def thumbnails(exam: Exam, report: Report | None) -> dict[Eye, list[Thumbnail]]:
     return by_eye
 
 
+def last_shown(exam: Exam) -> int:
+    """The newest image that a review of this page covers: none from the first unscored one on."""
+    stored = [image for image in exam.images if image.path]
+    unscored = [int(i.source) for i in stored if i.scored.views[0].left_out is Reason.UNFINISHED]
+    return min(unscored) - 1 if unscored else max((int(i.source) for i in stored), default=0)
+
+
 def has_picture(scores: Scores) -> bool:
     return scores.left_out not in _HAS_NO_PICTURE
 

@@ -15,6 +15,7 @@ from edge.store.lifecycle import Event
 from edge.store.resolving import resolve_exam
 from edge.store.retention import forget
 from edge.store.revisions import results_of, revisions_of
+from sonoeye_runtime.assessment import BELOW_ANY_FINDING
 from sonoeye_runtime.categories import NORMAL, Eye, by_rank
 from sonoeye_runtime.errors import SonoEyeError, WrongCallError
 
@@ -119,12 +120,23 @@ class Actions:
             with self.db.transaction():
                 acknowledge(self.db, exam, self.actor)
 
-    def mark_read(self, exam: str) -> None:
+    def mark_read(self, exam: str, shown: str) -> None:
+        """`shown` is the `ExamRow.version` of the result that the reader had before them."""
         with self.db.transaction():
-            exam_row(self.db, exam)
+            if (row := exam_row(self.db, exam)).version != shown:
+                now = row.latest.assessment if row.latest else None
+                result = f"Eye-RADS {now.tier}" if now and now.tier else "without a tier"
+                raise SonoEyeError(f"it has been revised, and is now {result}: read it again")
             self.db.update("exams", exam, urgency=0)
             acknowledge(self.db, exam, self.actor)
             self.db.audit(exam, self.actor, "read")
+
+    def mark_unread(self, exam: str) -> None:
+        with self.db.transaction():
+            latest = exam_row(self.db, exam).latest
+            urgencies = [eye.urgency for eye in latest.assessment.eyes] if latest else []
+            self.db.update("exams", exam, urgency=max(urgencies, default=BELOW_ANY_FINDING))
+            self.db.audit(exam, self.actor, "unread")
 
     def review(
         self, exam: str, eye: Eye, side: Eye, findings: Sequence[str], last_image: int
@@ -139,14 +151,15 @@ class Actions:
             if not (said := next((assessed for assessed in eyes if assessed.eye is eye), None)):
                 raise WrongCallError("the exam has no such eye")
             labels = by_rank(findings)
-            agrees = said.tier is not None and labels == [finding.id for finding in said.findings]
+            same = labels == [finding.id for finding in said.findings] and side is eye
+            agrees = said.tier is not None and same
             self.db.rows(
                 "INSERT OR REPLACE INTO reviews VALUES (?, ?, ?, ?, ?, ?)",
                 *(exam, eye, side, ";".join(labels) or NORMAL, agrees, last_image),
             )
-            self.db.audit(
-                exam, self.actor, "review", f"{eye} eye, {'confirmed' if agrees else 'corrected'}"
-            )
+            moved = "" if side is eye else f" is the {side} eye"
+            detail = f"{eye} eye{moved}: {', '.join(labels) or NORMAL}"
+            self.db.audit(exam, self.actor, "review", detail)  # it outlasts a later review
 
     def forget(self, patient_id: str, issuer: str | None) -> int:
         return forget(self.db, patient_id, issuer, self.actor)

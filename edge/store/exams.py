@@ -9,6 +9,7 @@ from dicom_node.header import ExamKey
 from edge.store.database import Store
 from edge.store.lifecycle import TRANSITIONS, Event, State
 from edge.store.records import ExamRow
+from edge.store.search import folded
 from sonoeye_runtime.errors import WrongCallError
 
 log = logging.getLogger(__name__)
@@ -35,9 +36,8 @@ def open_exam(db: Store, key: ExamKey, details: Mapping[str, str]) -> str:
 
 
 def patient_columns(key: ExamKey, details: Mapping[str, str]) -> dict[str, str]:
-    name = details.get("PatientName", "").replace("^", " ")
-    search = f"{name} {key.patient_id} {details.get('AccessionNumber', '')}"
-    return {"details": json.dumps(details), "search": search.strip().casefold()}
+    parts = details.get("PatientName", ""), key.patient_id, details.get("AccessionNumber", "")
+    return {"details": json.dumps(details), "search": " ".join(map(folded, parts))}
 
 
 def advance(db: Store, exam: str, event: Event, **columns: object) -> None:

@@ -7,6 +7,7 @@ from edge.store.database import Store
 from edge.store.deliveries import UNDELIVERED
 from edge.store.groups import Group
 from edge.store.lifecycle import State
+from edge.store.records import REVISION
 
 _DAY = 86400
 _RECENT_IMAGES, _WORRYING_SHARE = 10, 0.5
@@ -113,9 +114,17 @@ def senders_today(db: Store) -> dict[str, SenderDay]:
 @dataclass(frozen=True)
 class Agreement:
     eyes: int
+    """Those that were reviewed, and that the model gave a tier."""
     agreed: int
+    without_tier: int
 
 
 def agreement(db: Store) -> Agreement:
-    query = "SELECT count(*) AS eyes, coalesce(sum(agrees), 0) AS agreed FROM reviews"
-    return db.records(Agreement, query)[0]
+    rows = db.rows("SELECT eye, agrees, outcome FROM reviews JOIN exams ON id = exam_id")
+    judged = [
+        agrees
+        for eye, agrees, outcome in rows
+        if outcome
+        if any(e.eye == eye and e.tier for e in REVISION.validate_json(outcome).assessment.eyes)
+    ]
+    return Agreement(len(judged), sum(judged), len(rows) - len(judged))

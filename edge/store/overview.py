@@ -15,6 +15,7 @@ from edge.store.lifecycle import State
 from edge.store.records import AuditEntry, DeliveryState, ExamRow, Review
 from edge.store.resolving import resolve_exam, scored_exam
 from edge.store.revisions import revisions_of
+from edge.store.search import search_words
 from sonoeye_runtime.bundle import Manifest
 from sonoeye_runtime.report import Report
 from sonoeye_runtime.wording import Wording
@@ -99,7 +100,7 @@ class Exams:
         self, search: str, start: int, count: int, group: Group | None = None
     ) -> list[StoredExam]:
         """The most urgent unread first, and then the newest."""
-        words = search.casefold().replace("^", " ").split()[:8]
+        words = search_words(search)
         condition, values = group.condition if group else ("1", ())
         rows = self.db.records(
             ExamRow,

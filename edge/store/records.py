@@ -47,6 +47,11 @@ class ExamRow:
     def key(self) -> ExamKey:
         return ExamKey(self.issuer, self.patient_id, self.study_uid)
 
+    @property
+    def version(self) -> str:
+        """Differs for each assessment that the exam has had."""
+        return f"{self.latest.number} {self.latest.time.isoformat()}" if self.latest else "none"
+
     @cached_property
     def latest(self) -> Revision | None:
         """The last assessment, whether it was sent or not."""

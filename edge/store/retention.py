@@ -10,9 +10,10 @@ from dicom_node.attributes import parse, text
 from edge.assessment.people import anonymised
 from edge.store.database import Store
 from edge.store.deliveries import UNDELIVERED
-from edge.store.exams import reopen
+from edge.store.exams import exam_row, reopen
 from edge.store.exports import export_warning
 from edge.store.records import ExamRow
+from edge.store.search import folded
 from sonoeye_runtime.errors import SonoEyeError, WrongCallError
 from sonoeye_runtime.scores import ScoredObject
 
@@ -67,9 +68,9 @@ def _purge_one(db: Store, before: float) -> bool:
         for id, details in db.rows("SELECT id, details FROM arrivals WHERE exam_id = ?", exam):
             db.update("arrivals", id, details=json.dumps(anonymised(json.loads(details))))
         db.rows(
-            """UPDATE exams SET details = '{}', search = lower(patient_id), finished_at = NULL,
-               urgency = 0 WHERE id = ?""",
-            exam,
+            """UPDATE exams SET details = '{}', search = ?2, finished_at = NULL
+               WHERE id = ?1""",
+            *(exam, folded(exam_row(db, exam).patient_id)),
         )
         db.audit(exam, "node", "images deleted")
     log.info("images and patient details deleted", extra={"exam": exam})

@@ -77,7 +77,7 @@ CREATE TABLE exams (
     patient_id TEXT NOT NULL,
     study_uid TEXT NOT NULL,             -- empty: the objects of one channel that name no exam
     details TEXT NOT NULL DEFAULT '{}',
-    search TEXT NOT NULL DEFAULT '',     -- name, id and accession number, case-folded
+    search TEXT NOT NULL DEFAULT '',     -- name, id and accession number, as search.py folds them
     state TEXT NOT NULL,
     changes INTEGER NOT NULL DEFAULT 0,  -- an assessment of an older count is thrown away
     received_at REAL NOT NULL,

@@ -6,6 +6,7 @@ from importlib.resources import files
 
 import numpy as np
 
+from edge.store.search import folded
 from sonoeye_runtime.box import Box
 from sonoeye_runtime.left_out import Reason
 from sonoeye_runtime.scores import ScoredFrame, ScoredObject, Scores
@@ -17,6 +18,7 @@ def run_script(connection: sqlite3.Connection, name: str, gives_format: int) -> 
     """Runs the schema or one upgrade as a single transaction."""
     script = (files(__package__) / name).read_text("utf-8")
     connection.create_function("scores_from_format_2", 3, _scores_from_format_2)
+    connection.create_function("folded", 1, folded)
     connection.execute("PRAGMA foreign_keys=OFF")  # tables are rebuilt
     with connection:
         connection.executescript(f"BEGIN IMMEDIATE; {script} PRAGMA user_version={gives_format};")

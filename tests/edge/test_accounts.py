@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 from pydantic import SecretStr
 
-from edge.console.accounts import local
+from edge.console.pages import local
 from edge.store.users import Role, Users
 from sonoeye_runtime.errors import WrongCallError
 from tests.support.console import PASSWORD, Browser, console_of, signed_in
@@ -18,7 +18,7 @@ TOKEN = "a token for the scraper"
 def routes(app, method, bench):
     """Every address of the console, with an exam's own values in it."""
     values = {"id": bench.exam_id(), "image": 1, "eye": "right", "action": "{action}", "number": 1}
-    actions = "resend", "reassess", "release", "read"
+    actions = "resend", "reassess", "release", "discard", "read", "unread"
     return {
         path.format_map(values).format(action=action)
         for path, methods in app.openapi()["paths"].items()
@@ -41,7 +41,7 @@ def test_each_role_against_every_page_and_action(bench):
     }
     assert refused[Role.CLINICIAN] == set()
     allowed = {address.rpartition("/")[2] for address in posts - refused[Role.OPERATOR]}
-    assert allowed - {"retry"} == {"resend", "reassess", "release"}
+    assert allowed == {"resend", "reassess", "release", "discard", "retry"}
     assert all("Doe Jane" in browser.get("/").text for browser in browsers.values())
 
 

@@ -13,7 +13,7 @@ expect.set_options(timeout=60_000)
 
 def test_a_clinician_finds_reads_corrects_and_resends_an_exam(node, pacs, page, tmp_path):
     complaints = []
-    page.on("dialog", complaints.append)
+    page.on("dialog", lambda d: d.accept() if d.type == "confirm" else complaints.append(d))
     page.on("pageerror", complaints.append)
     page.on("request", lambda r: r.url.startswith(node.url) or complaints.append(r.url))
     node.configure(pacs.settings()).start()
@@ -31,10 +31,10 @@ def test_a_clinician_finds_reads_corrects_and_resends_an_exam(node, pacs, page, 
     expect(heat := page.get_by_alt_text("Heatmap")).not_to_have_js_property("naturalWidth", 0)
     page.get_by_label("Heatmaps").uncheck()
     expect(heat).to_be_hidden()
-    for eye, extra in (("#right", []), ("#left", ["Retinal tear"])):
-        page.locator(f"{eye} summary").click()
-        for finding in extra:
-            page.locator(eye).get_by_label(finding).check()
+    page.locator("#left summary").click()
+    page.locator("#left").get_by_label("Retinal tear").check()  # it outlasts saving the other eye
+    page.locator("#right summary").click()
+    for eye, extra in (("#right", False), ("#left", True)):
         page.locator(eye).get_by_role("button", name="Save review").click()
         expect(page.locator(f"{eye} summary")).to_contain_text(
             "Corrected" if extra else "Confirmed"
@@ -48,6 +48,8 @@ def test_a_clinician_finds_reads_corrects_and_resends_an_exam(node, pacs, page, 
     node.settle()
     page.reload()
     page.get_by_role("button", name="Mark as read").click()
+    expect(page.get_by_label("Search")).to_have_value("<IMG src")
+    page.get_by_role("link", name="Exams").click()
     expect(page.locator("tbody .badge")).to_have_text(["Eye-RADS 1", "Eye-RADS 4"])
     page.get_by_role("link", name="Status").click()
     expect(page.get_by_text("confirmed 1 of 2")).to_be_visible()
@@ -72,7 +74,7 @@ def test_forged_requests_and_foreign_hosts_are_refused(node, pacs):
         == 403
     )
     assert http.post(f"{address}/read", data=form | {"pad": "x" * 70_000}).status_code == 413
-    assert http.post(f"{address}/read", data=form).status_code == 303
+    assert http.post(f"{address}/unread", data=form).status_code == 303
     assert http.get("/exams/nothing").status_code == 404
     assert [http.get("/", params={"page": n}).text.count("badge") for n in (1, 2)] == [50, 1]
     assert "No exam matches" in http.get("/", params={"q": "%' OR 1=1 --"}).text

@@ -22,6 +22,7 @@ def console_of(bench, **settings):
         metrics=Metrics(),
         wake=lambda: None,
         health=dict,
+        retry_deliveries=lambda actor: None,
     )
     return build_app(node)
 

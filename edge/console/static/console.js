@@ -14,7 +14,10 @@ async function refresh() {
   const fresh = new DOMParser().parseFromString(await answer.text(), "text/html");
   for (const [id, before] of served) {
     const now = fresh.getElementById(id).innerHTML;
-    if (now !== before) document.getElementById(id).innerHTML = now;
+    if (now !== before) {
+      document.getElementById(id).innerHTML = now;
+      document.dispatchEvent(new CustomEvent("replaced", { detail: id }));
+    }
     served.set(id, now);
   }
 }

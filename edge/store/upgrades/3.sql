@@ -1,5 +1,5 @@
 -- From format 2. Each stored image becomes an arrival with the same id, which reviews and
--- outcomes cite. `scores_from_format_2` is a function of upgrading.py.
+-- outcomes cite. `scores_from_format_2` and `folded` come from upgrading.py.
 
 CREATE TEMP TABLE old_exams AS SELECT * FROM exams;
 CREATE TEMP TABLE old_images AS SELECT * FROM images;
@@ -265,6 +265,8 @@ INSERT INTO reviews SELECT * FROM old_reviews;
 -- No later arrival may take an id that a review or an outcome cites.
 UPDATE sqlite_sequence SET seq = max(seq, (SELECT coalesce(max(last_image), 0) FROM reviews))
 WHERE name = 'arrivals';
+
+UPDATE exams SET search = folded(search);
 
 DROP TABLE old_exams;
 DROP TABLE old_images;
