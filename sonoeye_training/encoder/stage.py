@@ -29,7 +29,7 @@ from sonoeye_training.recipe import Recipe
 
 # These bound time and memory, however large the data set is.
 _PRINCIPAL_FRAMES = 96
-_AUGMENTED_FRAMES, _MAX_AUGMENTATIONS = 4500, 7
+_AUGMENTED_FRAMES, _MAX_AUGMENTATIONS = 5000, 7
 _WARM_UP_EYES = 600
 _EXAMPLE_EYES, _HELD_OUT_EYES = 700, 4000
 _RARE_EYES = 3
