@@ -21,7 +21,7 @@ from sonoeye_training.heads.classifier import Classifier
 from sonoeye_training.heads.head import Fusion, Head, as_probabilities
 from sonoeye_training.heads.novelty import Novelty
 from sonoeye_training.heads.prototypes import best_prompt, prototypes
-from sonoeye_training.heads.validation import Trial, key_rows
+from sonoeye_training.heads.validation import Trial, beats_guessing, key_rows
 from sonoeye_training.progress import track
 
 _MAX_EXAMPLES = 400
@@ -46,10 +46,12 @@ class Heads:
 def fit_heads(trainer: Trainer, scored: Scored) -> Heads:
     fitter, seed = _Fitter(trainer, scored), trainer.recipe.seed
     eyes, distances = list[HeldOutEye](), defaultdict[str, list[Tensor]](list)
+    suggestions = list[tuple[str, str]]()
     for fold in track(scored.folds, "Scoring the held-out eyes"):
         examples = fitter.examples(fold.training)
         classifier, novelty = fitter.classifier(examples)[0], fitter.novelty(examples)
         eyes += fitter.held_out(fold.held_out, classifier)
+        suggestions += fitter.suggestions(examples, fitter.examples(fold.held_out))
         for name, rows in fitter.frames_by_label(fold.held_out).items():
             distances[name].append(novelty.distances(scored.summaries[rows]))
 
@@ -57,9 +59,7 @@ def fit_heads(trainer: Trainer, scored: Scored) -> Heads:
     examples = fitter.examples(list(taught.values()))
     (classifier, prompts), novelty = fitter.classifier(examples), fitter.novelty(examples)
     limit = novelty.calibrate([torch.cat(parts) for parts in distances.values()])
-    subtypes = [name for name in TUMOR_SUBTYPES if name in examples]
-    if len(subtypes) < 2:  # with one, every tumor would be given it
-        subtypes = []
+    subtypes = [n for n in TUMOR_SUBTYPES if n in examples] if beats_guessing(suggestions) else []
     subtyper = Classifier(fitter.prototypes({n: examples[n] for n in subtypes}, TUMOR_SUBTYPES))
 
     findings = [name for name in FINDINGS if name in examples]
@@ -140,6 +140,15 @@ class _Fitter:
             images = self.embeddings[examples[name]]
             prompts[name], embeddings[COLUMN[name]] = best_prompt(name, images, text, language)
         return Classifier(table, embeddings), prompts
+
+    def suggestions(self, taught: Examples, tried: Examples) -> list[tuple[str, str]]:
+        """Pairs each tried tumor's subtype with the one that would be suggested."""
+        subtyper = Classifier(self.prototypes(taught, TUMOR_SUBTYPES))
+        return [
+            (name, TUMOR_SUBTYPES[column])
+            for name in filter(tried.__contains__, TUMOR_SUBTYPES)
+            for column in subtyper(self.embeddings[tried[name]]).argmax(-1).tolist()
+        ]
 
     def novelty(self, examples: Examples) -> Novelty:
         groups = [self.scored.summaries[examples[name]] for name in CATEGORIES if name in examples]

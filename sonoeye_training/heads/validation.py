@@ -10,7 +10,7 @@ import numpy as np
 from sonoeye_runtime.arrays import Floats
 from sonoeye_runtime.assessment import EyeAssessment, Status
 from sonoeye_runtime.box import Box
-from sonoeye_runtime.bundle import Manifest, Validation
+from sonoeye_runtime.bundle import MIN_POSITIVE_EYES, Manifest, Validation
 from sonoeye_runtime.categories import FINDINGS, NORMAL, UNCATEGORISED, AgeGroup, Eye, highest_tier
 from sonoeye_runtime.clips import KeyFrames
 from sonoeye_runtime.decision import AttnMIL, assess
@@ -65,6 +65,13 @@ def screening_limit(abnormal: Sequence[float], sensitivity: float) -> float:
     """
     rank = max(1, math.floor((len(abnormal) + 1) * (1 - sensitivity)))
     return sorted(abnormal)[rank - 1] * 0.999
+
+
+def beats_guessing(pairs: Sequence[tuple[str, str]]) -> bool:
+    """Whether suggestions are mostly right, and more often so than the commonest answer."""
+    right = sum(true == suggested for true, suggested in pairs)
+    commonest = max(Counter(true for true, _ in pairs).values(), default=0)
+    return len(pairs) >= MIN_POSITIVE_EYES and right > max(commonest, len(pairs) / 2)
 
 
 def _with(manifest: Manifest, **thresholds: object) -> Manifest:

@@ -20,7 +20,7 @@ from sonoeye_training.encoder.image import level_gain
 from sonoeye_training.heads.attnmil import AttnMIL
 from sonoeye_training.heads.calibration import HeldOutEye, fit_fusion, fit_pooler
 from sonoeye_training.heads.head import Fusion, as_probabilities
-from sonoeye_training.heads.validation import Trial, screening_limit, validated
+from sonoeye_training.heads.validation import Trial, beats_guessing, screening_limit, validated
 
 TEAR, CLEAR = "retinal_tear", (NORMAL,)
 torch.set_num_threads(1)
@@ -185,6 +185,14 @@ def test_validation_counts_what_the_node_would_say():
     assert (manifest.thresholds.reporting, manifest.rules_out) == (0.25, [TUMOR])
     assert (counts.found[TUMOR], counts.called_clear[TUMOR]) == (160, 1)
     assert (counts.normal_cleared, counts.inconclusive) == (50, 2)
+
+
+@pytest.mark.parametrize(
+    ("true", "suggested", "kept"),
+    [("aaaaabbbbb", "aaaabbbbaa", True), ("aaaaaaaabb", "a" * 10, False), ("ab", "ab", False)],
+)
+def test_subtypes_are_suggested_only_if_that_beats_guessing(true, suggested, kept):
+    assert beats_guessing(list(zip(true, suggested, strict=True))) is kept
 
 
 @pytest.mark.parametrize("gain", [0.35, 0.7, 1.3])
