@@ -52,7 +52,8 @@ class Validation(_Part):
     positive_eyes: dict[str, int]
     sensitivity: float | None = None
     specificity: float | None = None
-    """This and the sensitivity are of screening."""
+    auc: float | None = None
+    """These three are of screening."""
     found: dict[str, int] = {}
     """Of each finding's eyes, those in which it was reported."""
     called_clear: dict[str, int] = {}

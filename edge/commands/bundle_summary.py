@@ -26,7 +26,8 @@ def describe(bundle: "Bundle") -> None:
         "Data": f"{trained.images} images of {trained.patients} patients",
         "Screening": f"threshold {manifest.thresholds.screening:.3f}, set on "
         f"{checked.abnormal_eyes} abnormal of {checked.eyes} held-out eyes, "
-        f"where sensitivity is {sensitivity} and specificity {specificity}",
+        f"where sensitivity is {sensitivity} and specificity {specificity}"
+        + (f"; AUC {checked.auc:.3f}" if checked.auc else ""),
         "Clears": checked.normal_cleared is not None
         and f"{checked.normal_cleared} of {normal} normal eyes, "
         f"and leaves {checked.inconclusive} of all {checked.eyes} inconclusive",

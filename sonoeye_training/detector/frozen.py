@@ -21,6 +21,8 @@ from sonoeye_training.progress import track
 
 _BATCH_SIZE = 32
 _LR = 4e-3
+_DROPOUT = 0.55
+"""More than in fine-tuning, since the same few forms of each frame come again and again."""
 _EPOCHS = 20
 _MIN_STEPS, _MAX_STEPS = 300, 4000
 
@@ -80,7 +82,7 @@ class TokenCache:
         torch.manual_seed(seed)
         rng, sampler = np.random.default_rng(seed), Sampler(bags, _BATCH_SIZE)
         steps = int(np.clip(_EPOCHS * sampler.epoch_size / _BATCH_SIZE, _MIN_STEPS, _MAX_STEPS))
-        detector = Detector(self._width).to(self.precision.device)
+        detector = Detector(self._width, dropout=_DROPOUT).to(self.precision.device)
         optimizer = torch.optim.AdamW(detector.parameters(), weight_decay=0.1, fused=True)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _LR, steps, pct_start=0.1)
         for _ in track(range(steps), description):

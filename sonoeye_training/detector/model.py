@@ -11,7 +11,6 @@ from sonoeye_runtime.categories import FINDINGS
 ABNORMAL = len(FINDINGS)
 """The column after the findings: abnormal in any way."""
 _HIDDEN_SIZE = 128
-_DROPOUT = 0.4
 _TOP_K = 4
 
 
@@ -22,8 +21,11 @@ class Detector(nn.Module):
     eyes teach where to look, and the few eyes of a rare finding need only teach what it is.
     """
 
-    def __init__(self, width: int, hidden_size: int = _HIDDEN_SIZE) -> None:
+    def __init__(
+        self, width: int, hidden_size: int = _HIDDEN_SIZE, *, dropout: float = 0.4
+    ) -> None:
         super().__init__()
+        self.dropout = dropout
         self.hidden = nn.Linear(width, hidden_size)
         self.output = nn.Linear(hidden_size, ABNORMAL + 1)
         nn.init.constant_(self.output.bias, -3)
@@ -31,8 +33,8 @@ class Detector(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         """Maps (batch, places, width) to logits of shape (batch, findings + 1, places)."""
         if self.training:  # whole channels, since neighbouring tokens would give a place away
-            kept = torch.rand_like(tokens[:, :1]) >= _DROPOUT
-            tokens = tokens * (kept / (1 - _DROPOUT)).to(tokens.dtype)
+            kept = torch.rand_like(tokens[:, :1]) >= self.dropout
+            tokens = tokens * (kept / (1 - self.dropout)).to(tokens.dtype)
         raw = self.output(self.hidden(tokens).relu()).transpose(1, 2).float().contiguous()
         kinds, abnormal = raw.split([ABNORMAL, 1], dim=1)
         return torch.cat([kinds - softplus(-2 - abnormal), abnormal], dim=1)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from sonoeye_runtime.arrays import Floats
 from sonoeye_runtime.assessment import EyeAssessment, Status
@@ -119,12 +120,14 @@ def _counted(trials: Sequence[Trial], eyes: Sequence[EyeAssessment], share: floa
         found.update(named.intersection(trial.labels))
         cleared.update(set(trial.labels) - named if _is_clear(eye) else ())
         screened[trial.labels != (NORMAL,)].append(eye.screens_abnormal)
+    is_abnormal = [trial.labels != (NORMAL,) for trial in trials]
     return Validation(
         eyes=len(trials),
         abnormal_eyes=len(screened[True]),
         positive_eyes={name: positives[name] for name in FINDINGS},
         sensitivity=round(float(np.mean(screened[True])), 4),
         specificity=round(1 - float(np.mean(screened[False])), 4),
+        auc=round(float(roc_auc_score(is_abnormal, [t.abnormality for t in trials])), 4),
         found={name: found[name] for name in FINDINGS},
         called_clear={name: cleared[name] for name in FINDINGS},
         normal_cleared=cleared[NORMAL],
