@@ -36,7 +36,7 @@ def bundle(rows, tmp_path_factory):
         table = csv.DictWriter(file, list(rows[0]))
         table.writeheader()
         table.writerows(rows)
-    (recipe := folder / "recipe.toml").write_text("augmentations = 2\n")
+    (recipe := folder / "recipe.toml").write_text("augmentations = 2\nsensitivity = 0.93\n")
     frozen = "--freeze", "--backbone", "facebook/dinov2-small", "--recipe", recipe
     done = sonoeye("train", folder, "--out", folder / "bundle", *frozen, env=ONE_THREAD)
     verdict = done.stdout.splitlines()[-1]
