@@ -140,6 +140,9 @@ class Assessor:
             concluding.keep_outcome()
             return None
         exam, resolution = snapshot.exam, snapshot.resolution
+        if snapshot.stands_again and exam.replaces:
+            concluding.save(Conclusion(exam.replaces, ()), settings)
+            return None
         if row.tries >= MAX_TRIES:
             if not (exam.replaces and _cleared_an_eye(exam)):
                 concluding.set_aside(row.failure)

@@ -39,6 +39,8 @@ class Snapshot:
     """Its last revision, if that is still wholly in the outbox. A new one takes its place."""
     silent: bool
     """Whatever is new in it came by a silent pull, so its conclusion is for the node alone."""
+    stands_again: bool
+    """It is back to what its destinations were last told, so `never_sent` needs no successor."""
 
     @property
     def needs_new_revision(self) -> bool:
@@ -94,7 +96,11 @@ def take_snapshot(db: Store, row: ExamRow, resolution: Resolution, bundle: Bundl
     )
     told = bool(standing) and not row.forced and not never_sent
     silent = resolution.silent or (told and _has_only_pulled_news(db, standing[-1], resolution))
-    return Snapshot(row, resolution, exam, never_sent, silent)
+    is_back = bool(never_sent and standing and not row.forced) and (
+        (standing[-1].basis, standing[-1].bundle) == (resolution.basis, bundle.checksum)
+        and not db.value(f"{queued} AND state != 'delivered'", standing[-1].id)
+    )
+    return Snapshot(row, resolution, exam, never_sent, silent, is_back)
 
 
 def _has_only_pulled_news(db: Store, last: RevisionRow, resolution: Resolution) -> bool:

@@ -17,6 +17,9 @@ from tests.support.scans import DETACHMENT, evidence, exam, said
 
 EXAMS = int(os.environ.get("SONOEYE_TEST_EXAMS", "40"))
 KILLS = int(os.environ.get("SONOEYE_TEST_KILLS", "5"))
+SUPERSEDED = """SELECT number FROM exams JOIN revisions ON exam_id = exams.id
+    JOIN results ON revision_id = revisions.id JOIN deliveries ON result_id = results.id
+    WHERE patient_id = ? AND NOT void AND deliveries.state = 'dropped'"""
 CONTEXT = build_context(uid.UltrasoundImageStorage, uid.ExplicitVRLittleEndian)
 
 
@@ -86,11 +89,13 @@ def test_nothing_is_lost_duplicated_or_misfiled(node, pacs):
     assert all(len(versions) == 1 for versions in digests.values())  # a resend is the same bytes
     assert len(acknowledged) == EXAMS
     for key, images in acknowledged.items():
-        revisions = [reports[key][number] for number in range(1, len(reports[key]) + 1)]
-        cited = [(*evidence(report), *said(report, "Images left out")) for report in revisions]
-        assert set(cited[-1]) == images
-        assert len(set(cited)) == len(cited)  # each revision had news
-        assert said(revisions[-1], "Eye-RADS")[0] == (
+        cited = {n: (*evidence(r), *said(r, "Images left out")) for n, r in reports[key].items()}
+        last = max(cited)
+        assert set(cited[last]) == images
+        superseded = {number for (number,) in node.rows(SUPERSEDED, key[0])}
+        for number in set(range(1, last)) - superseded:
+            assert cited[number] != cited.get(number + 1)  # it came, and the next had news
+        assert said(reports[key][last], "Eye-RADS")[0] == (
             "EYERADS-3" if int(key[0][1:]) % 2 else "EYERADS-1"
         )
     assert node.rows("PRAGMA integrity_check") == [("ok",)]

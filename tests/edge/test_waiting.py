@@ -119,6 +119,16 @@ def test_a_queued_tier_1_waits_for_a_view_that_has_only_begun(bench):
     assert [(tier(r), r.InstanceNumber) for r in bench.reports_after()] == [(None, 1)]
 
 
+def test_a_gap_that_closes_before_anyone_is_told_makes_no_revision(bench):
+    bench.reports_after(*(images := exam()))
+    bench.begin(*images, scanner(), share=0)
+    bench.crash()
+    bench.assess()
+    assert bench.stored().report.assessment.tier is None
+    assert bench.reports_after(*images) == []
+    assert (bench.stored().report.revision.number, bench.stored().progress) == (1, "done")
+
+
 def test_a_broken_off_view_that_names_no_exam_doubts_only_its_senders_recent_ones(bench):
     bench.reports_after(*exam("EARLIER"))
     bench.wait(200)
