@@ -7,6 +7,7 @@ import argparse
 import csv
 import json
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -26,7 +27,8 @@ FIGURES = (
 
 def sonoeye(*arguments):
     command = [COMMAND, *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    done = subprocess.run(command, check=False, stdout=subprocess.PIPE, text=True)
+    return sys.exit(done.returncode) if done.returncode else done.stdout  # it has said why
 
 
 def read_rows(labels):

@@ -18,7 +18,8 @@ from sonoeye_runtime.decision import AttnMIL, assess
 from sonoeye_runtime.scores import ScoredFrame, Scores, View
 from sonoeye_training.datasets.samples import Labels
 
-_SCREENING = (0.2, 0.1, 0.05, 0.02)
+_SCREENING = (0.1, 0.05, 0.02)
+"""By the costs below, an eye with a higher chance of being abnormal is always worth a review."""
 _REPORTING = (0.35, 0.5, 0.25)
 """Of equally good thresholds, the first is taken."""
 # What each outcome costs, in reviews of an inconclusive eye.
