@@ -32,7 +32,8 @@ def plain_text(report: str) -> str:
 def _gap(line: str, following: str, width: int) -> str:
     if not line or not following:
         return "\n"
-    if _ANSWER.fullmatch(following) and line[-1] not in ".。":
+    # After "IOFB is not", a line "seen." is the end of the sentence, and no field's answer.
+    if _ANSWER.fullmatch(following) and line[-1] not in ".。" and not _UNFINISHED.search(line):
         return " " if line[-1] == ":" else ": "
     is_a_field = re.search(r": *\S+$", line) and _ANSWER.fullmatch(line.rsplit(":")[-1].strip())
     if (_NEW_ITEM.match(following) and not following[0].islower()) or is_a_field:

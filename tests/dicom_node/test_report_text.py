@@ -61,3 +61,13 @@ def test_measurements_alone_and_a_damaged_pdf_have_no_text(tmp_path):
     damaged = as_pdf(STUDY, "PVD")
     damaged.EncapsulatedDocument = damaged.EncapsulatedDocument[:100]
     assert text_of(tmp_path, damaged) == ""
+
+
+@pytest.mark.parametrize(
+    "sentence", ["IOFB is not seen.", "No retinal tear is present.", "A mass is absent."]
+)
+def test_a_line_may_break_between_any_two_words(sentence):
+    words = f"FINDINGS: The left eye has a posterior vitreous detachment. {sentence}".split()
+    for end in range(9, len(words)):
+        broken = f"{' '.join(words[:end])}\n{' '.join(words[end:])}"
+        assert read_report(broken).labels.get("left") in (("posterior_vitreous_detachment",), None)

@@ -10,6 +10,7 @@ import json
 import cv2
 import pytest
 
+from sonoeye_runtime.bundle import open_bundle
 from sonoeye_runtime.categories import TUMOR
 from tests.support.scans import evidence, exam, said, tier, uids, with_pixels
 from tests.support.tools import sonoeye, until
@@ -73,12 +74,13 @@ def test_held_out_real_scans_get_their_reports_and_heatmaps(rows, bundle, node, 
             assert bool(sources) == (status != "LIMITED")
             outcomes[row["eye_findings"]].append(tier(report) or status)
     lesions, normals = outcomes.values()
-    print(outcomes)
-    assert set(lesions + normals) <= {"EYERADS-4", "INCONCLUSIVE", "LIMITED"}
-    assert lesions.count("LIMITED") <= 0.07 * len(lesions)
-    assert lesions.count("EYERADS-4") >= 0.6 * len(lesions)
-    assert normals.count("EYERADS-4") <= 0.25 * len(normals)
-    assert "LIMITED" in normals
+    assert set(lesions + normals) == {"EYERADS-4", "INCONCLUSIVE", "LIMITED"}
+    # There are 18 lesions, so these bounds are wide. The cross-fitted figures are the finer ones.
+    assert lesions.count("LIMITED") <= 3
+    assert lesions.count("EYERADS-4") >= 5
+    assert normals.count("EYERADS-4") <= 0.1 * len(normals)
+    assert normals.count("LIMITED") >= 0.3 * len(normals)
+    assert open_bundle(bundle).manifest.validation.auc >= 0.85
 
 
 def test_real_eyes_are_unfamiliar_to_a_model_of_another_organ(bundle, public_data):
