@@ -30,7 +30,7 @@ def _drawn(document: pypdfium2.PdfDocument, index: int) -> Pixels:
     with closing(document[index]) as page:
         for image in page.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]):
             limits.check_shape(*image.get_px_size())
-            image.get_bitmap().close()  # raises for a damaged one, which would be drawn as paper
+            image.get_bitmap()  # raises for a damaged one, which would be drawn as paper
         bitmap = page.render(_LONG_SIDE / max(page.get_size()), rev_byteorder=True)
         pixels: Pixels = bitmap.to_numpy()[..., :3].copy()
         return pixels

@@ -49,6 +49,10 @@ def _check_batch(engine: Engine, probes: Outputs, chosen: NDArray[np.intp]) -> N
 def _check_bag(engine: Engine, bag: Floats, logits: Floats) -> None:
     manifest, pooled = engine.bundle.manifest, engine.pool(bag)
     _close("AttnMIL", np.tanh(pooled / 2) / 2, np.tanh(logits / 2) / 2, _TOLERANCE)
+    # The probes are plain cases, whose probabilities would hide even a large error in a logit.
+    _close(
+        "AttnMIL's logit", (pooled - logits) / np.maximum(np.abs(logits), 2), 0, _LOOSE_TOLERANCE
+    )
     columns = [COLUMN[name] for name in manifest.findings]
     for by_finding in manifest.thresholds.findings.values():
         limits = np.array([by_finding[name] for name in manifest.findings])

@@ -167,7 +167,9 @@ def test_one_key_that_brings_two_people_is_held(bench, patient_id, purged):
     assert bench.stored(patient_id).progress == "held"
     bob.PatientID, bob.StudyInstanceUID = "P2", "1.2.3"
     sent = {report.PatientID: tier(report) for report in bench.reports_after(bob)}
-    assert sent == {"P2": "EYERADS-1", patient_id: "EYERADS-4"}
+    # Where Alice's report had gone before Bob came, it stands again and is not sent twice.
+    assert sent == {"P2": "EYERADS-1"} | ({} if purged else {patient_id: "EYERADS-4"})
+    assert bench.stored(patient_id).progress != "held"
 
 
 @pytest.mark.parametrize(
