@@ -12,6 +12,8 @@ import torch
 from sklearn.covariance import ledoit_wolf
 from torch import Tensor, nn
 
+from sonoeye_training.datasets.samples import DataError
+
 _KEPT = 0.99
 _WIDEST_MARGIN = 0.25
 
@@ -51,6 +53,8 @@ class _Distance(nn.Module):
         self.columns = columns
         groups = [group[:, columns] for group in taught]
         spread = torch.cat(groups).std(0)
+        if not spread.any():
+            raise DataError("every training frame is the same picture")
         spread += 0.05 * spread.mean()  # or FP16's rounding of a still feature would count
         residuals = torch.cat([(group - group.mean(0)) / spread for group in groups])
         covariance, _ = ledoit_wolf(residuals.double().numpy(), assume_centered=True)

@@ -194,7 +194,10 @@ def stand_ins(folder, names, write):
     (folder / "few").mkdir()
     rng, suffix = np.random.default_rng(0), names[0][-4:]
     for number in range(8):
-        write(str(folder / f"few/{number}{suffix}"), rng.integers(0, 256, (32, 32, 3), np.uint8))
+        write(
+            str(folder / f"few/{number}{suffix}"),
+            rng.integers(0, 256, (32, 32, 1), np.uint8).repeat(3, 2),
+        )
     for number, name in enumerate(names):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).hardlink_to(folder / f"few/{number % 8}{suffix}")
@@ -265,7 +268,7 @@ def test_frames_that_the_node_leaves_out_neither_train_nor_validate(data, tmp_pa
     with (folder / "labels.csv").open("a") as labels:
         for number in range(10):
             cv2.imwrite(str(folder / f"{number}.png"), np.zeros((480, 640), np.uint8))
-            labels.write(f"{number}.png,,,,,retinal_tear,,,,val\n")
+            labels.write(f"{number}.png,B{number},,,,retinal_tear,,,,val\n")
     manifest = train(folder, tmp_path / "b", tiny_recipe(freeze=True)).manifest
     assert manifest.validation.positive_eyes == clean.validation.positive_eyes
     assert manifest.training.images == clean.training.images
