@@ -39,9 +39,9 @@ def random_bundle(size, folder: Path):
         Classifier(normalize(torch.randn(count, 3, 512), dim=-1), prompts)
         for count, prompts in ((19, normalize(torch.randn(19, 512), dim=-1)), (6, None))
     )
-    detector = Detector.averaged([Detector(image.width) for _ in range(FOLDS)])
+    detectors = [Detector(image.width) for _ in range(FOLDS)]
     novelty = Novelty([summaries], image.projection.in_features)
-    head = Head(detector, classifier, Fusion(FINDINGS), subtyper, novelty)
+    head = Head(detectors, classifier, Fusion(FINDINGS), subtyper, novelty)
     folder.mkdir(parents=True, exist_ok=True)
     export(folder, image, head, AttnMIL())
     shipped = open_bundle().manifest

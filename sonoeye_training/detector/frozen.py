@@ -23,7 +23,7 @@ _BATCH_SIZE = 32
 _LR = 4e-3
 _DROPOUT = 0.55
 """More than in fine-tuning, since the same few forms of each frame come again and again."""
-_EPOCHS = 20
+_EPOCHS = 30
 _MIN_STEPS, _MAX_STEPS = 300, 4000
 
 

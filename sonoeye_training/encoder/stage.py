@@ -39,7 +39,7 @@ _RARE_EYES = 3
 class Scored:
     """What the trained model makes of the eyes of `folds`."""
 
-    detector: Detector
+    detectors: list[Detector]
     folds: list[Fold]
     row_of: dict[int, int]
     """Each frame's row in the two tensors."""
@@ -85,8 +85,7 @@ class Trainer:
                 seed, title = self.recipe.seed + number, f"Fitting fold {number} of {len(folds)}"
                 members.append(cache.fit_detector(self._bags(fold.training), seed, title))
                 logits.append(cache.score(members[-1], self._frames(fold.held_out)))
-        detector = Detector.averaged(members)
-        return Scored(detector, folds, _rows(frames), torch.cat(logits), cache.summaries)
+        return Scored(members, folds, _rows(frames), torch.cat(logits), cache.summaries)
 
     def fine_tune(self, fold: Fold) -> Detector:
         recipe, accelerator, text = self.recipe, self.accelerator, self.text
@@ -125,7 +124,7 @@ class Trainer:
             encoded = self.image(torch.tensor(records["frame"], device=self.accelerator.device))
             logits.append(frame_logits(detector(encoded.tokens)).cpu())
             summaries.append(encoded.summary().cpu())
-        return Scored(detector, [few], _rows(frames), torch.cat(logits), torch.cat(summaries))
+        return Scored([detector], [few], _rows(frames), torch.cat(logits), torch.cat(summaries))
 
     def _encoded(self, frames: list[int], augmentations: int) -> TokenCache:
         say(f"Stage: the frozen backbone, on {len(frames)} frames")

@@ -1,6 +1,6 @@
 """Everything that stands on the image encoder in a bundle's image graph."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -48,21 +48,25 @@ def as_probabilities(logits: Tensor) -> Tensor:
 class Head(nn.Module):
     def __init__(
         self,
-        detector: Detector,
+        detectors: Sequence[Detector],
         classifier: Classifier,
         fusion: Fusion,
         subtyper: Classifier,
         novelty: Novelty,
     ) -> None:
         super().__init__()
-        self.detector, self.classifier, self.fusion = detector, classifier, fusion
+        self.detectors, self.classifier, self.fusion = nn.ModuleList(detectors), classifier, fusion
         self.subtyper, self.novelty = subtyper, novelty
 
     def forward(self, image: ImageEncoder, encoded: Encoded) -> tuple[Tensor, ...]:
         """Gives probabilities, embedding, class maps, novelty and subtypes."""
-        logits, summary = self.detector(encoded.tokens), encoded.summary()
-        embedding = image.embed(summary)
-        fused = self.fusion(frame_logits(logits), self.classifier(embedding))
-        maps = torch.unflatten(softplus(logits[:, :ABNORMAL] + 2), 2, (image.grid, image.grid))
+        logits = torch.stack([detector(encoded.tokens) for detector in self.detectors], 1)
+        embedding = image.embed(summary := encoded.summary())
+        # Each is pooled first: they may see a diffuse finding in different places, and the mean of
+        # their maps would then show it nowhere.
+        fused = self.fusion(frame_logits(logits).mean(1), self.classifier(embedding))
+        maps = torch.unflatten(
+            softplus(logits[:, :, :ABNORMAL] + 2).mean(1), 2, (image.grid, image.grid)
+        )
         novelty, subtypes = self.novelty(summary), self.subtyper(embedding)
         return as_probabilities(fused), embedding, maps, novelty, subtypes

@@ -70,7 +70,7 @@ def fit_heads(trainer: Trainer, scored: Scored) -> Heads:
         categories=[*findings, NORMAL],
         subtypes=subtypes,
         prompts=prompts,
-        head=Head(scored.detector, classifier, fusion, subtyper, novelty),
+        head=Head(scored.detectors, classifier, fusion, subtyper, novelty),
         attnmil=pooler.attnmil,
         thresholds=Thresholds(screening=0, novelty=limit, findings=pooler.by_age(findings)),
         held_out=_trials(eyes, probabilities, seed),

@@ -16,10 +16,10 @@ from sonoeye_training.detector.bags import Bag, Sampler, make_bags
 from sonoeye_training.detector.losses import Targets, detector_losses
 from sonoeye_training.detector.model import Detector, frame_logits
 from sonoeye_training.encoder.augment import augmented
-from sonoeye_training.encoder.image import level_gain
+from sonoeye_training.encoder.image import Encoded, level_gain
 from sonoeye_training.heads.attnmil import AttnMIL
 from sonoeye_training.heads.calibration import HeldOutEye, fit_fusion, fit_pooler
-from sonoeye_training.heads.head import Fusion, as_probabilities
+from sonoeye_training.heads.head import Fusion, Head, as_probabilities
 from sonoeye_training.heads.validation import Trial, beats_guessing, screening_limit, validated
 
 TEAR, CLEAR = "retinal_tear", (NORMAL,)
@@ -51,9 +51,23 @@ def test_frames_learn_where_a_finding_is_from_the_labels_of_eyes_alone():
     assert (logits[0, columns].argmax(-1) // 4).tolist() == [0, 3]
 
 
-def test_an_ensemble_of_one_detector_twice_is_that_detector():
-    detector, tokens = Detector(8).eval(), torch.randn(2, 9, 8)
-    torch.testing.assert_close(Detector.averaged([detector, detector])(tokens), detector(tokens))
+def test_detectors_that_see_a_finding_in_different_places_still_agree_on_it():
+    class Seeing(torch.nn.Module):
+        def __init__(self, places):
+            super().__init__()
+            self.logits = torch.full((1, 19, 16), -9.0)
+            self.logits[0, 0, places] = 3
+
+        def forward(self, _):
+            return self.logits
+
+    def nothing(_):
+        return torch.zeros(1, 19)
+
+    head = Head([Seeing(slice(4)), Seeing(slice(4, 8))], nothing, Fusion([TUMOR]), nothing, nothing)
+    encoded = Encoded(None, [torch.zeros(1, 4, 4, 2)])
+    probabilities, _, maps, *_ = head(SimpleNamespace(grid=4, embed=nothing), encoded)
+    assert (probabilities[0, 0] > 0.95, (maps[0, 0] > 1).sum()) == (True, 8)
 
 
 def test_labels_of_frames_images_and_eyes_mix_in_one_data_set():
